@@ -1,0 +1,65 @@
+// S(n)[k, f] = scales[k] · Σ X(n)[i, f] over the i with labels[i] = k.
+//
+// A workgroup takes FIBRE_THREADS fibres, WINDOW clusters and `span` elements. Every thread has
+// sums of its own, so there are no atomics and the order is fixed. Each cell is read once, by
+// the workgroup whose window holds its cluster.
+
+@group(0) @binding(1) var<storage, read> cells: array<real>;
+@group(0) @binding(2) var<storage, read> labels: array<u32>;
+@group(0) @binding(3) var<storage, read> scales: array<real>;
+@group(0) @binding(8) var<storage, read_write> parts: array<real>;
+
+override SCALED: bool;
+override FIBRE_THREADS: u32;
+override WINDOW: u32;
+override SLOTS: u32 = WINDOW * THREADS;
+
+var<workgroup> sums: array<real, SLOTS>;
+
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(local_invocation_index) thread: u32,
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+) {
+    let group = group_index(id, grid);
+    if group >= params.groups {
+        return;
+    }
+    let first_cluster = group % params.column_tiles * WINDOW;
+    let first_fibre = group / params.column_tiles % params.row_tiles * FIBRE_THREADS;
+    let part = group / params.column_tiles / params.row_tiles;
+    let lanes = THREADS / FIBRE_THREADS;
+
+    for (var k = 0u; k < WINDOW; k++) {
+        sums[k * THREADS + thread] = 0.0;
+    }
+    let fibre = first_fibre + thread % FIBRE_THREADS;
+    if fibre < params.fibres {
+        let start = cell_offset(0u, fibre, params.size, params.after);
+        let end = min((part + 1u) * params.span, params.size);
+        for (var i = part * params.span + thread / FIBRE_THREADS; i < end; i += lanes) {
+            // A label below the window wraps around to a large number.
+            let k = labels[i] - first_cluster;
+            if k < WINDOW {
+                sums[k * THREADS + thread] += cells[start + i * params.after];
+            }
+        }
+    }
+    workgroupBarrier();
+
+    for (var index = thread; index < WINDOW * FIBRE_THREADS; index += THREADS) {
+        let own = vec2(index / FIBRE_THREADS, index % FIBRE_THREADS);
+        let at = vec2(first_cluster, first_fibre) + own;
+        if at.x < params.columns && at.y < params.fibres {
+            var total = real(0.0);
+            for (var lane = 0u; lane < lanes; lane++) {
+                total += sums[own.x * THREADS + lane * FIBRE_THREADS + own.y];
+            }
+            if SCALED {
+                total *= scales[at.x];
+            }
+            parts[part * params.columns * params.fibres + cell_offset(at.x, at.y, params.columns, params.after)] = total;
+        }
+    }
+}

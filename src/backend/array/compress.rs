@@ -1,0 +1,85 @@
+//! Passes that shrink modes: the mode product, cluster sums and the core regression.
+
+use super::factor::{Direction, Window, chain};
+use super::{Array, Factor, compress_block};
+use crate::backend::{Block, check};
+use crate::{Result, linalg};
+
+impl Array<'_> {
+    /// `X ×₁ A₁ᵀ ×₂ A₂ᵀ ⋯`, in one pass. Partial products are never larger than one slab's.
+    pub fn compress(&self, factors: &[Factor<'_>]) -> Result<Block<'static>> {
+        let shape = Factor::reduced_shape(factors, &self.shape)?;
+        self.sum_over_slabs(&shape, |slab, block| {
+            let kept = factors.iter().zip(&slab.origin);
+            let corner =
+                kept.map(|(factor, &at)| if factor.rows().is_some() { 0 } else { at }).collect();
+            let term =
+                chain(self.backend, Window::Whole(block), factors, slab, Direction::Compress)?;
+            Ok((corner, term.into_block(self.backend)?))
+        })
+    }
+
+    /// See [`Backend::mode_product`](crate::backend::Backend::mode_product).
+    pub fn mode_product(&self, mode: usize, matrix: &Block<'_>) -> Result<Block<'static>> {
+        self.compress_mode(mode, Factor::Matrix(matrix))
+    }
+
+    /// See [`Backend::cluster_sums`](crate::backend::Backend::cluster_sums).
+    pub fn cluster_sums(
+        &self,
+        mode: usize,
+        labels: &Block<'_>,
+        scales: Option<&Block<'_>>,
+    ) -> Result<Block<'static>> {
+        self.compress_mode(mode, Factor::Labels { labels, scales })
+    }
+
+    fn compress_mode(&self, mode: usize, factor: Factor<'_>) -> Result<Block<'static>> {
+        check::fold(&self.shape, mode)?;
+        let mut factors = vec![Factor::Identity; self.shape.len()];
+        factors[mode] = factor;
+        self.compress(&factors)
+    }
+
+    /// The least-squares core for these factors: `W = X ×₁ A₁⁺ ×₂ A₂⁺ ⋯`.
+    ///
+    /// Since `A⁺ = (AᵀA)⁺Aᵀ`, this is one pass of [`compress`](Self::compress), and then products
+    /// of its small result with the inverses. Empty clusters get zeros.
+    pub fn core_regression(&self, factors: &[Factor<'_>]) -> Result<Block<'static>> {
+        let backend = self.backend;
+        let compressed = self.compress(factors)?;
+        // For labels the inverse is diagonal: the scales of clusters that each hold one element.
+        let mut inverses = Vec::new();
+        for factor in factors {
+            inverses.push(match *factor {
+                Factor::Identity => None,
+                Factor::Matrix(matrix) => {
+                    let gram = backend.read_matrix(&backend.gram(matrix, matrix, 1)?)?;
+                    let inverse = linalg::invert(&gram, backend.real().epsilon())?.matrix;
+                    Some((backend.upload(Block::from_ndarray(&inverse))?, None))
+                }
+                Factor::Labels { labels, scales } => {
+                    let clusters = labels.bound()?;
+                    let mut squares = ndarray::ArrayD::zeros(vec![clusters]);
+                    backend.read_labels(labels)?.iter().for_each(|&k| squares[k as usize] += 1.0);
+                    if let Some(scales) = scales {
+                        squares *= &backend.read(scales)?.pow2();
+                    }
+                    let inverse =
+                        squares.mapv(|square: f64| if square > 0.0 { square.recip() } else { 0.0 });
+                    let each = Block::each_index(clusters)?;
+                    Some((
+                        backend.upload(Block::from_ndarray(&inverse))?,
+                        Some(backend.upload(each)?),
+                    ))
+                }
+            });
+        }
+        let inverses = inverses.iter().map(|inverse| match inverse {
+            None => Factor::Identity,
+            Some((matrix, None)) => Factor::Matrix(matrix),
+            Some((scales, Some(labels))) => Factor::Labels { labels, scales: Some(scales) },
+        });
+        compress_block(backend, compressed, &inverses.collect::<Vec<_>>())
+    }
+}

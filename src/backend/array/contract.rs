@@ -1,0 +1,106 @@
+//! Passes on one unfolding: MTTKRP and Gram matrices, and the two matrices that they never store.
+
+use super::factor::Window;
+use super::{Array, Cells, Slab, Total};
+use crate::Result;
+use crate::backend::{Backend, Block, Profiles, check};
+use crate::data::{Region, with_size};
+
+/// The rows of each factor for a slab. `modes` gives each factor's mode.
+pub(super) fn windows<'a>(
+    backend: &dyn Backend,
+    factors: &[&'a Block<'a>],
+    slab: &Region,
+    modes: impl Iterator<Item = usize>,
+) -> Result<Vec<Window<'a>>> {
+    factors
+        .iter()
+        .zip(modes)
+        .map(|(factor, mode)| Window::rows(backend, factor, slab, mode))
+        .collect()
+}
+
+pub(super) fn blocks<'a>(windows: &'a [Window<'a>]) -> Vec<&'a Block<'a>> {
+    windows.iter().map(|window| &**window).collect()
+}
+
+impl<'a> Array<'a> {
+    /// See [`Backend::mttkrp`].
+    pub fn mttkrp(&self, mode: usize, others: &[&Block<'_>]) -> Result<Block<'static>> {
+        let (fold, rank) = check::profiles(&self.shape, mode, Profiles::KhatriRao(others))?;
+        self.sum_over_slabs(&[fold.size, rank], |slab, block| {
+            let others = windows(self.backend, others, slab, (0..).filter(|&other| other != mode))?;
+            Ok((vec![slab.origin[mode], 0], self.backend.mttkrp(block, mode, &blocks(&others))?))
+        })
+    }
+
+    /// `X(n) Y(n)ᵀ`. See [`Backend::gram`].
+    pub fn gram_with(&self, y: &Block<'_>, mode: usize) -> Result<Block<'static>> {
+        let (fold, columns) = check::profiles(&self.shape, mode, Profiles::Stored(y))?;
+        self.sum_over_slabs(&[fold.size, columns], |slab, block| {
+            let y = Window::new(self.backend, y, &slab.with_mode(mode, 0, columns))?;
+            Ok((vec![slab.origin[mode], 0], self.backend.gram(block, &y, mode)?))
+        })
+    }
+
+    /// `X(n) X(n)ᵀ`.
+    pub fn gram(&self, mode: usize) -> Result<Block<'static>> {
+        let shape = [check::fold(&self.shape, mode)?.size; 2];
+        let mut total = Total::new(self.backend, &shape);
+        self.each_slab(|slab, x| {
+            let fibres = slab.with_mode(mode, 0, 1);
+            for other in
+                self.slabs.iter().filter(|other| other.region.with_mode(mode, 0, 1) == fibres)
+            {
+                let gram = |y: &Block<'_>| self.backend.gram(x, y, mode);
+                let term = if other.region == *slab { gram(x)? } else { self.visit(other, gram)? };
+                total.add(&[slab.origin[mode], other.region.origin[mode]], term)?;
+            }
+            Ok(())
+        })?;
+        Ok(total.finish())
+    }
+
+    /// The matrix `X(n)`, in as many slabs as this array has.
+    pub fn unfold(&self, mode: usize) -> Result<Self> {
+        let fold = check::fold(&self.shape, mode)?;
+        let fibres = with_size(&self.shape, mode, 1);
+        let mut slabs = Vec::new();
+        self.each_slab(|slab, block| {
+            // The slabs of a public array are contiguous, and so their fibres are too.
+            let columns = slab.with_mode(mode, 0, 1);
+            debug_assert_eq!(columns.run_length(&fibres), columns.cells());
+            let region = Region {
+                origin: vec![slab.origin[mode], columns.offset(0, &fibres)],
+                shape: vec![slab.shape[mode], columns.cells()],
+            };
+            slabs.push(Slab { region, cells: Cells::Resident(self.backend.unfold(block, mode)?) });
+            Ok(())
+        })?;
+        Ok(Self { backend: self.backend, shape: vec![fold.size, fold.fibres()], slabs })
+    }
+
+    /// The Khatri-Rao product of `factors`, in slabs of at most `limit` cells or one row.
+    /// See [`Backend::khatri_rao`].
+    pub fn khatri_rao(
+        backend: &'a dyn Backend,
+        factors: &[&Block<'_>],
+        limit: usize,
+    ) -> Result<Self> {
+        let (rows, rank) = check::khatri_rao(factors)?;
+        let sizes: Vec<usize> = factors.iter().map(|factor| factor.shape()[0]).collect();
+        let pieces =
+            Region::whole(&sizes).cut_contiguous((limit.min(backend.block_limit()) / rank).max(1));
+        let slab = |piece: Region| {
+            let block = backend.khatri_rao(&blocks(&windows(backend, factors, &piece, 0..)?))?;
+            let region =
+                Region { origin: vec![piece.offset(0, &sizes), 0], shape: block.shape().to_vec() };
+            Ok(Slab { region, cells: Cells::Resident(block) })
+        };
+        Ok(Self {
+            backend,
+            shape: vec![rows, rank],
+            slabs: pieces.into_iter().map(slab).collect::<Result<_>>()?,
+        })
+    }
+}

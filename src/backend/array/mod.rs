@@ -1,0 +1,233 @@
+//! An array of any size as a list of slabs, and the passes that run kernels over them.
+//!
+//! A pass runs its kernels on each slab while that slab is resident. Its result is a sum over the
+//! slabs or a stack of their rows, so no kernel needs to know that the array is cut.
+
+mod compress;
+mod contract;
+mod elements;
+mod factor;
+mod residual;
+
+use ndarray::{ArrayD, ArrayView, Dimension, Slice};
+
+pub use elements::Nearest;
+pub(super) use elements::nearest_from_products;
+pub use factor::Factor;
+pub(crate) use factor::{compress_block, expand_block};
+pub use residual::Decomposition;
+
+use super::{Backend, Block, Device, Kind, block};
+use crate::Result;
+use crate::data::{Dense, Element, Preprocessing, Region, Source};
+
+/// Converted cells are kept on the host up to this size.
+const RESIDENT_BYTES: usize = 16 << 20;
+/// A larger array is converted again in each pass, in slabs that stay in the last-level cache.
+const STREAMED_SLAB_BYTES: usize = 8 << 20;
+/// Larger slabs would gain nothing on a GPU, and the host converts one whole slab at a time.
+const DEVICE_SLAB_BYTES: usize = 1 << 30;
+
+/// A dense array on a back end. It may be larger than any block of that back end.
+///
+/// Factors and results other than those of [`unfold`](Self::unfold) and
+/// [`khatri_rao`](Self::khatri_rao) must each fit one block.
+pub struct Array<'a> {
+    backend: &'a dyn Backend,
+    shape: Vec<usize>,
+    slabs: Vec<Slab<'a>>,
+}
+
+/// A box of the array.
+struct Slab<'a> {
+    region: Region,
+    cells: Cells<'a>,
+}
+
+enum Cells<'a> {
+    Resident(Block<'a>),
+    /// Read, centred, scaled and converted for each pass.
+    Streamed(Source<'a>),
+}
+
+impl<'a> Array<'a> {
+    /// Puts an array on a back end. On the host, a view in C order and in the back end's
+    /// precision is borrowed.
+    pub fn new<E: Element, D: Dimension>(
+        backend: &'a dyn Backend,
+        view: ArrayView<'a, E, D>,
+    ) -> Result<Self> {
+        Self::with_slab_limit(backend, view, usize::MAX)
+    }
+
+    /// As [`new`](Self::new), with at most `limit` cells in a slab.
+    pub fn with_slab_limit<E: Element, D: Dimension>(
+        backend: &'a dyn Backend,
+        view: ArrayView<'a, E, D>,
+        limit: usize,
+    ) -> Result<Self> {
+        block::checked_cells(view.shape())?;
+        let (shape, cells) = (view.shape().to_vec(), view.to_slice());
+        let data = Dense::in_order(view.into_dyn(), (0..shape.len()).collect());
+        let source = Source::new(&data, &Preprocessing::default());
+        let limit = limit.clamp(1, backend.block_limit());
+        let slab = |region: Region| {
+            let start = region.offset(0, &shape);
+            let borrowed = cells.and_then(|cells| {
+                Block::borrowing(&region.shape, &cells[start..][..region.cells()])
+            });
+            let block =
+                borrowed.map_or_else(|| read(backend, &source, &region)?.into_owned(), Ok)?;
+            Ok(Slab { region, cells: Cells::Resident(backend.upload(block)?) })
+        };
+        let slabs = Region::whole(&shape)
+            .cut_contiguous(limit)
+            .into_iter()
+            .map(slab)
+            .collect::<Result<_>>()?;
+        Ok(Self { backend, shape, slabs })
+    }
+
+    /// Puts data on a back end, by axis, without ever holding a large copy on the host.
+    pub(crate) fn load(
+        backend: &'a dyn Backend,
+        source: &Source<'a>,
+        limit: usize,
+    ) -> Result<Self> {
+        let (whole, bytes) = (Region::whole(source.extents()), backend.real().bytes());
+        let native = match backend.real() {
+            Kind::F64 => source.native::<f64>().is_some(),
+            _ => source.native::<f32>().is_some(),
+        };
+        let (regions, resident) = if backend.device() == Device::Gpu {
+            (whole.cut_thick(limit.min(backend.block_limit()).min(DEVICE_SLAB_BYTES / bytes)), true)
+        } else if native || whole.cells() * bytes <= RESIDENT_BYTES {
+            (whole.cut_contiguous(limit), true)
+        } else {
+            (whole.cut_thick(limit.min(STREAMED_SLAB_BYTES / bytes)), false)
+        };
+        let slab = |region: Region| {
+            let cells = match resident {
+                true => Cells::Resident(backend.upload(read(backend, source, &region)?)?),
+                false => Cells::Streamed(source.clone()),
+            };
+            Ok(Slab { region, cells })
+        };
+        let slabs = regions.into_iter().map(slab).collect::<Result<_>>()?;
+        Ok(Self { backend, shape: whole.shape, slabs })
+    }
+
+    /// A block of this back end as an array of one slab.
+    pub fn from_block(backend: &'a dyn Backend, block: Block<'a>) -> Self {
+        let (shape, region) = (block.shape().to_vec(), Region::whole(block.shape()));
+        Self { backend, shape, slabs: vec![Slab { region, cells: Cells::Resident(block) }] }
+    }
+
+    /// The back end that holds the array.
+    pub fn backend(&self) -> &'a dyn Backend {
+        self.backend
+    }
+
+    /// The size of each mode.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of cells.
+    pub fn cells(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The number of pieces that the array is held in.
+    pub fn slab_count(&self) -> usize {
+        self.slabs.len()
+    }
+
+    /// The cells on the host.
+    pub fn to_ndarray(&self) -> Result<ArrayD<f64>> {
+        let mut array = ArrayD::zeros(self.shape());
+        self.each_slab(|Region { origin, shape }, block| {
+            let range = |mode: usize| Slice::from(origin[mode]..origin[mode] + shape[mode]);
+            array.slice_each_axis_mut(|axis| range(axis.axis.0)).assign(&self.backend.read(block)?);
+            Ok(())
+        })?;
+        Ok(array)
+    }
+
+    /// The array's block, if it has just one and that stays resident.
+    pub(crate) fn as_block(&self) -> Option<&Block<'a>> {
+        match &self.slabs[..] {
+            [Slab { cells: Cells::Resident(block), .. }] => Some(block),
+            _ => None,
+        }
+    }
+
+    fn visit<T>(
+        &self,
+        slab: &Slab<'_>,
+        kernels: impl FnOnce(&Block<'_>) -> Result<T>,
+    ) -> Result<T> {
+        match &slab.cells {
+            Cells::Resident(block) => kernels(block),
+            Cells::Streamed(source) => {
+                kernels(&self.backend.upload(read(self.backend, source, &slab.region)?)?)
+            }
+        }
+    }
+
+    fn each_slab(&self, mut kernels: impl FnMut(&Region, &Block<'_>) -> Result<()>) -> Result<()> {
+        self.slabs
+            .iter()
+            .try_for_each(|slab| self.visit(slab, |block| kernels(&slab.region, block)))
+    }
+
+    /// The sum of each slab's term, which comes with its corner in a result of `shape`.
+    fn sum_over_slabs(
+        &self,
+        shape: &[usize],
+        term: impl Fn(&Region, &Block<'_>) -> Result<(Vec<usize>, Block<'static>)>,
+    ) -> Result<Block<'static>> {
+        let mut total = Total::new(self.backend, shape);
+        self.each_slab(|region, block| {
+            let (corner, term) = term(region, block)?;
+            total.add(&corner, term)
+        })?;
+        Ok(total.finish())
+    }
+}
+
+fn read<'a>(backend: &dyn Backend, source: &Source<'a>, region: &Region) -> Result<Block<'a>> {
+    match backend.real() {
+        Kind::F64 => Block::new(&region.shape, source.read::<f64>(region)),
+        _ => Block::new(&region.shape, source.read::<f32>(region)),
+    }
+}
+
+/// A result that is put together from boxes. A first box that fills it is kept without a copy.
+struct Total<'a> {
+    backend: &'a dyn Backend,
+    shape: &'a [usize],
+    block: Option<Block<'static>>,
+}
+
+impl<'a> Total<'a> {
+    fn new(backend: &'a dyn Backend, shape: &'a [usize]) -> Self {
+        Self { backend, shape, block: None }
+    }
+
+    fn add(&mut self, corner: &[usize], term: Block<'static>) -> Result<()> {
+        let total = match &mut self.block {
+            Some(total) => total,
+            empty if term.shape() == self.shape => {
+                *empty = Some(term);
+                return Ok(());
+            }
+            empty => empty.insert(self.backend.zeros(term.kind(), self.shape)?),
+        };
+        self.backend.accumulate(total, corner, &term, &vec![0; corner.len()], term.shape())
+    }
+
+    fn finish(self) -> Block<'static> {
+        self.block.expect("an array has at least one slab")
+    }
+}

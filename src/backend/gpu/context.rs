@@ -1,0 +1,91 @@
+//! An open device, its pipelines, and its first failure.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::Adapter;
+use super::shader::{Pipeline, Variant};
+use crate::{Error, Result};
+
+pub struct Context {
+    pub adapter: Adapter,
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub limits: wgpu::Limits,
+    pipelines: Mutex<HashMap<Variant, Pipeline>>,
+    failure: Arc<OnceLock<String>>,
+}
+
+/// Locks a mutex whose content stays valid if a holder panics.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Context {
+    /// The preferred adapter's device, opened on first use and again after a failure.
+    pub fn shared() -> Result<Arc<Self>> {
+        static SHARED: Mutex<Option<Arc<Context>>> = Mutex::new(None);
+        let mut shared = lock(&SHARED);
+        if let Some(context) = shared.as_ref().filter(|context| context.check().is_ok()) {
+            return Ok(context.clone());
+        }
+        let adapter = Adapter::all().into_iter().next().ok_or_else(|| {
+            Error::Device(
+                "no GPU was found; install a Vulkan, Metal or DirectX 12 driver, or use --device cpu".into(),
+            )
+        })?;
+        Ok(shared.insert(Arc::new(Self::open(adapter)?)).clone())
+    }
+
+    pub fn open(adapter: Adapter) -> Result<Self> {
+        let limits = adapter.handle.limits();
+        let request = adapter.handle.request_device(&wgpu::DeviceDescriptor {
+            required_features: adapter.handle.features() & wgpu::Features::SHADER_F64,
+            required_limits: limits.clone(),
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        });
+        let (device, queue) = pollster::block_on(request).map_err(|error| {
+            Error::Device(format!("cannot open {}: {error}; use --device cpu", adapter.name))
+        })?;
+        // wgpu's own handler would panic.
+        let failure = Arc::new(OnceLock::new());
+        let (on_error, on_loss) = (failure.clone(), failure.clone());
+        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
+            _ = on_error.set(error.to_string())
+        }));
+        device.set_device_lost_callback(move |_, reason| {
+            _ = on_loss.set(format!("the device was lost ({reason})"))
+        });
+        Ok(Self { adapter, device, queue, limits, pipelines: Mutex::default(), failure })
+    }
+
+    /// An error if anything has gone wrong on this device.
+    pub fn check(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |failure| Err(self.error(failure)))
+    }
+
+    pub fn error(&self, failure: impl std::fmt::Display) -> Error {
+        Error::Device(format!("{} failed: {failure}; use --device cpu", self.adapter.name))
+    }
+
+    /// Runs a call into wgpu that panics when the device is lost or out of memory.
+    pub fn guarded<T>(&self, call: impl FnOnce() -> T) -> Result<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(call)).map_err(|_| {
+            self.error(self.failure.get_or_init(|| "it was lost or ran out of memory".into()))
+        })?;
+        self.check().and(Ok(outcome))
+    }
+
+    /// Compiles a variant on first use.
+    pub fn pipeline(&self, variant: Variant) -> Result<Pipeline> {
+        let mut pipelines = lock(&self.pipelines);
+        if let Some(pipeline) = pipelines.get(&variant) {
+            return Ok(pipeline.clone());
+        }
+        let pipeline = variant.compile(&self.device);
+        self.check()?;
+        Ok(pipelines.entry(variant).or_insert(pipeline).clone())
+    }
+}

@@ -1,0 +1,43 @@
+//! The centring and scaling that a model was fitted under.
+
+use std::collections::BTreeMap;
+
+use ndarray::{Array1, ArrayD, ArrayViewD};
+
+/// What is done to the data before the model applies: all offsets are subtracted, then the
+/// result is divided by all scales.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Preprocessing {
+    /// For each mode centred across, the means: the data's shape with size 1 in that mode.
+    pub offsets: BTreeMap<usize, ArrayD<f64>>,
+    /// For each scaled mode, the divisor of each element.
+    pub scales: BTreeMap<usize, Array1<f64>>,
+}
+
+impl Preprocessing {
+    /// Whether the data is taken as it is.
+    pub fn is_empty(&self) -> bool {
+        self.offsets.is_empty() && self.scales.is_empty()
+    }
+
+    /// Returns preprocessed cells to the data's own units.
+    pub(crate) fn undo(&self, cells: &mut ArrayD<f64>) {
+        for scales in self.broadcast_scales(cells.ndim()) {
+            *cells *= &scales;
+        }
+        for offsets in self.offsets.values() {
+            *cells += offsets;
+        }
+    }
+
+    /// Each mode's scales, with size 1 in the other modes.
+    pub(crate) fn broadcast_scales(
+        &self,
+        modes: usize,
+    ) -> impl Iterator<Item = ArrayViewD<'_, f64>> {
+        self.scales.iter().map(move |(&mode, scales)| {
+            let shape = super::with_size(&vec![1; modes], mode, scales.len());
+            scales.view().into_shape_with_order(shape).expect("the count is unchanged")
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Index arithmetic on arrays in C order: folds around a mode, and boxes of cells.
+
+/// An array seen from one mode, as `before × size × after`.
+///
+/// A fibre is the run of `size` cells that share their other indices. Fibre `l·after + t` is
+/// column `l·after + t` of the mode's unfolding.
+#[derive(Clone, Copy, Debug)]
+pub struct Fold {
+    pub before: usize,
+    pub size: usize,
+    pub after: usize,
+}
+
+impl Fold {
+    pub fn new(shape: &[usize], mode: usize) -> Self {
+        let before = shape[..mode].iter().product();
+        Self { before, size: shape[mode], after: shape[mode + 1..].iter().product() }
+    }
+
+    /// The same fibres with another length.
+    pub fn resized(self, size: usize) -> Self {
+        Self { size, ..self }
+    }
+
+    pub fn fibres(self) -> usize {
+        self.before * self.after
+    }
+
+    pub fn cells(self) -> usize {
+        self.fibres() * self.size
+    }
+
+    /// Where cell (`element`, `fibre`) of the unfolding lies in the array.
+    pub fn offset(self, element: usize, fibre: usize) -> usize {
+        (fibre / self.after * self.size + element) * self.after + fibre % self.after
+    }
+}
+
+/// `shape` with one mode resized.
+pub fn with_size(shape: &[usize], mode: usize, size: usize) -> Vec<usize> {
+    let mut resized = shape.to_vec();
+    resized[mode] = size;
+    resized
+}
+
+/// `5 × 201 × 61`.
+pub fn describe_shape(shape: &[usize]) -> String {
+    shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ")
+}
+
+/// A box of cells within an array.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Region {
+    pub origin: Vec<usize>,
+    pub shape: Vec<usize>,
+}
+
+impl Region {
+    pub fn whole(shape: &[usize]) -> Self {
+        Self { origin: vec![0; shape.len()], shape: shape.to_vec() }
+    }
+
+    pub fn cells(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// This box with one mode replaced by the elements `start..start + size`.
+    pub fn with_mode(&self, mode: usize, start: usize, size: usize) -> Self {
+        Self {
+            origin: with_size(&self.origin, mode, start),
+            shape: with_size(&self.shape, mode, size),
+        }
+    }
+
+    /// The length of the runs in which this box is contiguous within `whole`.
+    pub fn run_length(&self, whole: &[usize]) -> usize {
+        let last_cut = (0..whole.len()).rfind(|&mode| self.shape[mode] < whole[mode]);
+        self.shape[last_cut.unwrap_or(0)..].iter().product()
+    }
+
+    /// Where this box's cell number `position` lies within `whole`.
+    pub fn offset(&self, mut position: usize, whole: &[usize]) -> usize {
+        let (mut offset, mut stride) = (0, 1);
+        for mode in (0..whole.len()).rev() {
+            offset += (self.origin[mode] + position % self.shape[mode]) * stride;
+            position /= self.shape[mode];
+            stride *= whole[mode];
+        }
+        offset
+    }
+
+    /// Cuts this box along its leading modes, into pieces of at most `limit` cells that are each
+    /// contiguous in it.
+    pub fn cut_contiguous(&self, limit: usize) -> Vec<Self> {
+        let mut piece = self.shape.clone();
+        shrink_leading(&mut piece, limit, 1);
+        self.tile(&piece)
+    }
+
+    /// Cuts this box into pieces of at most `limit` cells that are thick in every mode. A kernel
+    /// on a thin piece reads more of the factors than of the data.
+    pub fn cut_thick(&self, limit: usize) -> Vec<Self> {
+        const THICK: usize = 32;
+        let mut piece = self.shape.clone();
+        // Cutting only a long mode keeps the rows of its unfolding whole.
+        let longest = (0..piece.len()).rev().max_by_key(|&mode| piece[mode]).unwrap_or(0);
+        let fitting = limit / Fold::new(&piece, longest).fibres();
+        if fitting >= 8 * THICK {
+            piece[longest] = piece[longest].min(fitting);
+        }
+        shrink_leading(&mut piece, limit, THICK);
+        shrink_leading(&mut piece, limit, 1);
+        self.tile(&piece)
+    }
+
+    /// Covers this box, in C order, with pieces of nearly equal size and at most `piece`.
+    fn tile(&self, piece: &[usize]) -> Vec<Self> {
+        (0..piece.len()).fold(vec![self.clone()], |regions, mode| {
+            let size = self.shape[mode];
+            let step = size.div_ceil(size.div_ceil(piece[mode]));
+            let cut = |region: Self| {
+                (0..size).step_by(step).map(move |start| {
+                    region.with_mode(mode, self.origin[mode] + start, step.min(size - start))
+                })
+            };
+            regions.into_iter().flat_map(cut).collect()
+        })
+    }
+}
+
+/// Shortens the modes in turn, none below `floor`, until the piece has at most `limit` cells.
+fn shrink_leading(piece: &mut [usize], limit: usize, floor: usize) {
+    for mode in 0..piece.len() {
+        let fitting = limit / Fold::new(piece, mode).fibres();
+        piece[mode] = piece[mode].min(fitting.max(floor));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_cover_every_cell_once_within_the_limit() {
+        for shape in [vec![2, 1000, 7], vec![40, 40, 40], vec![1, 5], vec![3, 9000]] {
+            let whole = Region::whole(&shape);
+            for limit in [1, 6, 1000, 5000, usize::MAX] {
+                let contiguous = whole.cut_contiguous(limit);
+                assert!(contiguous.iter().all(|piece| piece.run_length(&shape) == piece.cells()));
+                for pieces in [contiguous, whole.cut_thick(limit)] {
+                    let mut visits = vec![0; whole.cells()];
+                    for piece in pieces {
+                        assert!(piece.cells() <= limit);
+                        (0..piece.cells()).for_each(|cell| visits[piece.offset(cell, &shape)] += 1);
+                    }
+                    assert!(visits.iter().all(|&count| count == 1));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Reads boxes of cells in a working precision, centring and scaling them on the way.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use ndarray::ArrayViewD;
+use rayon::prelude::*;
+
+use super::{Dense, Preprocessing, Real, Region};
+
+/// Cells converted at a time. They stay in the first-level cache between the steps.
+const PIECE: usize = 1024;
+const TASK_CELLS: usize = 1 << 15;
+
+/// The data as the kernels see it, by axis. The user's array is never changed or copied whole.
+#[derive(Clone)]
+pub struct Source<'a> {
+    data: &'a Dense<'a>,
+    steps: Vec<Arc<Step>>,
+    multiplier: f64,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(data: &'a Dense<'a>, preprocessing: &Preprocessing) -> Self {
+        let mut source = Self { data, steps: Vec::new(), multiplier: 1.0 };
+        for offsets in preprocessing.offsets.values() {
+            source = source.minus(data.array_by_axis(offsets.view()));
+        }
+        for scales in preprocessing.broadcast_scales(data.extents().len()) {
+            let reciprocals = data.array_by_axis(scales).mapv(f64::recip);
+            source = source.then(Operation::Multiply, reciprocals.view());
+        }
+        source
+    }
+
+    /// Also subtracts `offsets`, which has size 1 in the axes that it is constant along.
+    pub fn minus(self, offsets: ArrayViewD<'_, f64>) -> Self {
+        self.then(Operation::Subtract, offsets)
+    }
+
+    /// Multiplies every cell, after all other steps.
+    pub fn times(self, multiplier: f64) -> Self {
+        Self { multiplier: self.multiplier * multiplier, ..self }
+    }
+
+    fn then(mut self, operation: Operation, values: ArrayViewD<'_, f64>) -> Self {
+        self.steps.push(Arc::new(Step::new(operation, values, self.extents())));
+        self
+    }
+
+    pub fn data(&self) -> &'a Dense<'a> {
+        self.data
+    }
+
+    pub fn extents(&self) -> &'a [usize] {
+        self.data.extents()
+    }
+
+    /// The user's own cells, if they need no conversion.
+    pub fn native<T: Real>(&self) -> Option<&'a [T]> {
+        self.data.native().filter(|_| self.steps.is_empty() && self.multiplier == 1.0)
+    }
+
+    /// The cells of `region` in C order, borrowed where possible.
+    pub fn read<T: Real>(&self, region: &Region) -> Cow<'a, [T]> {
+        let run = region.run_length(self.extents());
+        if let Some(cells) = self.native().filter(|_| run == region.cells()) {
+            return Cow::Borrowed(&cells[region.offset(0, self.extents())..][..run]);
+        }
+        let mut cells = crate::memory::zeros::<T>(region.cells());
+        cells.par_chunks_mut(TASK_CELLS).enumerate().for_each(|(task, mut rest)| {
+            let mut position = task * TASK_CELLS;
+            let mut buffer = [0.0; PIECE];
+            while !rest.is_empty() {
+                let length = (run - position % run).min(PIECE).min(rest.len());
+                let (out, later) = rest.split_at_mut(length);
+                self.read_run(region.offset(position, self.extents()), &mut buffer[..length], out);
+                (rest, position) = (later, position + length);
+            }
+        });
+        Cow::Owned(cells)
+    }
+
+    /// Fills `out` with the cells from `offset` on, through a `buffer` of the same length.
+    pub fn read_run<T: Real>(&self, offset: usize, buffer: &mut [f64], out: &mut [T]) {
+        self.data.read(offset, buffer);
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                for step in &self.steps {
+                    match step.operation {
+                        Operation::Subtract => step.apply(offset, buffer, |x, value| x - value),
+                        Operation::Multiply => step.apply(offset, buffer, |x, value| x * value),
+                    }
+                }
+                for (out, cell) in out.iter_mut().zip(&*buffer) {
+                    *out = T::from_f64(cell * self.multiplier);
+                }
+            },
+        );
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Operation {
+    Subtract,
+    Multiply,
+}
+
+/// An operation between the data and a smaller array that is broadcast over it.
+struct Step {
+    operation: Operation,
+    values: Vec<f64>,
+    /// (extent, stride in `values`), last axis first. Neighbouring axes are merged where both
+    /// are broadcast or both are not.
+    groups: Vec<(usize, usize)>,
+}
+
+impl Step {
+    fn new(operation: Operation, values: ArrayViewD<'_, f64>, extents: &[usize]) -> Self {
+        let mut groups: Vec<(usize, usize)> = Vec::new();
+        let mut count = 1;
+        for (&extent, &own) in extents.iter().zip(values.shape()).rev().filter(|(x, _)| **x > 1) {
+            let stride = if own == 1 { 0 } else { count };
+            match groups.last_mut() {
+                Some(group) if (group.1 == 0) == (stride == 0) => group.0 *= extent,
+                _ => groups.push((extent, stride)),
+            }
+            count *= own;
+        }
+        groups.push((1, 0));
+        Self { operation, values: values.iter().copied().collect(), groups }
+    }
+
+    #[inline(always)]
+    fn apply(&self, offset: usize, mut cells: &mut [f64], operation: impl Fn(f64, f64) -> f64) {
+        // An odometer over the groups: no division after the first segment.
+        let mut digits = [0; super::MAX_MODES + 1];
+        let mut rest = offset;
+        for (digit, &(extent, _)) in digits.iter_mut().zip(&self.groups) {
+            (*digit, rest) = (rest % extent, rest / extent);
+        }
+        let (segment, varies) = (self.groups[0].0, self.groups[0].1 != 0);
+        while !cells.is_empty() {
+            let start: usize = digits.iter().zip(&self.groups).map(|(d, group)| d * group.1).sum();
+            let (now, later) = cells.split_at_mut((segment - digits[0]).min(cells.len()));
+            if varies {
+                now.iter_mut().zip(&self.values[start..]).for_each(|(x, &v)| *x = operation(*x, v));
+            } else {
+                let value = self.values[start];
+                now.iter_mut().for_each(|x| *x = operation(*x, value));
+            }
+            cells = later;
+            digits[0] = 0;
+            for (digit, &(extent, _)) in digits.iter_mut().zip(&self.groups).skip(1) {
+                *digit += 1;
+                if *digit < extent {
+                    break;
+                }
+                *digit = 0;
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! NumPy's `.npy` format.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use ndarray::ArrayViewD;
+use ndarray_npy::npy::header::{Header, ReadHeaderError};
+use ndarray_npy::{WritableElement, WriteNpyError, WriteNpyExt};
+
+use super::atomic;
+use crate::data::{Dense, describe_shape};
+use crate::{Error, Result};
+
+/// A `.npy` file, mapped into memory instead of read.
+pub struct NpyFile {
+    path: PathBuf,
+    bytes: Mmap,
+}
+
+impl NpyFile {
+    /// Maps the file. No other program may shorten it while it is open.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let map = || {
+            let file = File::open(path)?;
+            if !file.metadata()?.is_file() {
+                return Err(io::Error::other("it is not a regular file; name a .npy file"));
+            }
+            // SAFETY: the bytes are only read, and every bit pattern is a valid number. That they
+            // stay in place is this function's stated condition.
+            unsafe { Mmap::map(&file) }
+        };
+        Ok(Self { path: path.into(), bytes: map().map_err(Error::reading(path))? })
+    }
+
+    /// The array, in its stored type and order.
+    pub fn array(&self) -> Result<Dense<'_>> {
+        parse(&self.bytes).map_err(|problem| Error::Format { path: self.path.clone(), problem })
+    }
+}
+
+/// The array in the bytes of a `.npy` file, or what is wrong with them.
+pub(super) fn parse(mut bytes: &[u8]) -> Result<Dense<'_>, String> {
+    let header = Header::from_reader(&mut bytes).map_err(|error| match error {
+        ReadHeaderError::Io(_) => {
+            "the file is cut off within its header; copy or save it again".into()
+        }
+        ReadHeaderError::Parse(error) => {
+            format!("this is not a .npy file ({error}); save the array with numpy.save")
+        }
+    })?;
+    let descriptor = header.type_descriptor.as_string().map_or("structured", String::as_str);
+    let (order, code) =
+        descriptor.split_at(usize::from(descriptor.starts_with(['<', '>', '|', '='])));
+    let swapped = order == if cfg!(target_endian = "little") { ">" } else { "<" };
+    let (cell_bytes, read): (usize, fn(_, _, _, _) -> _) = match code {
+        "f8" => (8, Dense::from_bytes::<f64>),
+        "f4" => (4, Dense::from_bytes::<f32>),
+        "f2" => (2, Dense::from_bytes::<half::f16>),
+        "i8" => (8, Dense::from_bytes::<i64>),
+        "i4" => (4, Dense::from_bytes::<i32>),
+        "i2" => (2, Dense::from_bytes::<i16>),
+        "i1" => (1, Dense::from_bytes::<i8>),
+        "u8" => (8, Dense::from_bytes::<u64>),
+        "u4" => (4, Dense::from_bytes::<u32>),
+        "u2" => (2, Dense::from_bytes::<u16>),
+        "u1" | "b1" => (1, Dense::from_bytes::<u8>),
+        _ if code.starts_with('c') => {
+            return Err("the cells are complex; save their real part or their modulus".into());
+        }
+        // Among these is the long double, whose bits differ between machines.
+        _ => {
+            return Err(format!(
+                "cells of type {descriptor} cannot be fitted; convert them with .astype(float)"
+            ));
+        }
+    };
+    let needed = header.shape.iter().try_fold(cell_bytes, |bytes, &size| bytes.checked_mul(size));
+    if needed.is_none_or(|needed| needed > bytes.len()) {
+        return Err(format!(
+            "the file is cut off: its header promises {} cells of {cell_bytes} bytes, but {} bytes follow; copy or save it again",
+            describe_shape(&header.shape),
+            bytes.len()
+        ));
+    }
+    Ok(read(bytes, &header.shape, header.layout.is_fortran(), swapped))
+}
+
+/// Writes an array in C order.
+pub(super) fn encode<E: WritableElement + Clone>(
+    array: ArrayViewD<'_, E>,
+    writer: impl io::Write,
+) -> io::Result<()> {
+    array.as_standard_layout().write_npy(writer).map_err(|error| match error {
+        WriteNpyError::Io(error) => error,
+        other => io::Error::other(other),
+    })
+}
+
+/// Writes a `.npy` file atomically.
+pub fn write_npy<E: WritableElement + Clone>(
+    path: impl AsRef<Path>,
+    array: ArrayViewD<'_, E>,
+) -> Result<()> {
+    atomic::write(path.as_ref(), |file| encode(array, file))
+}

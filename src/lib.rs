@@ -1,0 +1,40 @@
+//! Reduces multiway data: clusters some modes of an array and finds components in others.
+//!
+//! PCA, CP, Tucker, k-means, multimode partitioning and their hybrids are one model, fitted by
+//! one engine on a GPU or on the CPU.
+//!
+//! ```
+//! let data = ndarray::Array3::from_shape_fn((9, 8, 7), |(i, j, k)| (i * j + k) as f64);
+//! let model = multiway::fit(data.view(), &multiway::FitOptions::model("cp", [2]))?;
+//! assert!(model.summary().explained > 0.9999);
+//! # Ok::<(), multiway::Error>(())
+//! ```
+//!
+//! [`Model`] holds the factors, labels and core. [`backend`] offers the kernels on their own.
+
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+
+pub mod backend;
+pub mod bench;
+pub mod cli;
+mod commands;
+mod data;
+mod error;
+mod io;
+mod linalg;
+mod memory;
+mod options;
+mod random;
+mod reduction;
+mod search;
+
+pub use backend::{Device, Precision};
+pub use commands::{fit, fit_with, simulate};
+pub use data::{Dense, Element, MAX_MODES, Preprocessing, Real};
+pub use error::{Error, Result};
+pub use io::NpyFile;
+pub use options::{FitOptions, Init, Link, Loss, ModelOptions, SimulateOptions};
+pub use reduction::{
+    Core, Mode, Model, PRESETS, Preset, Reduced, Repairs, Simulation, Spec, Summary,
+};
+pub use search::{Monitor, Progress, Silent};

@@ -1,0 +1,34 @@
+//! Large buffers on the host.
+
+use bytemuck::Zeroable;
+
+use crate::{Error, Result};
+
+/// A vector of zeros. A large one asks for huge pages, since faulting in small ones would take
+/// longer than most kernels take to fill it.
+pub fn zeros<T: Zeroable>(length: usize) -> Vec<T> {
+    #[allow(unused_mut)]
+    let mut cells: Vec<T> = bytemuck::zeroed_vec(length);
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let (start, bytes) = (cells.as_mut_ptr().cast::<u8>(), length * size_of::<T>());
+        if bytes >= 2 * HUGE_PAGE {
+            let skipped = start.align_offset(HUGE_PAGE).min(HUGE_PAGE);
+            let advised = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
+            // SAFETY: the range lies within the vector, and the advice changes no content.
+            // If it is refused, the pages are merely small.
+            unsafe { libc::madvise(start.add(skipped).cast(), advised, libc::MADV_HUGEPAGE) };
+        }
+    }
+    cells
+}
+
+/// Refuses a job up front if the system would not grant `bytes`. No page is touched.
+pub fn require(what: &str, bytes: f64) -> Result<()> {
+    let mut probe = Vec::<u8>::new();
+    let granted = probe.try_reserve_exact(bytes as usize);
+    // The optimiser may drop an allocation that nothing observes, and report success.
+    std::hint::black_box(&probe);
+    granted.map_err(|_| Error::Memory { what: what.into(), bytes: bytes as u64 })
+}

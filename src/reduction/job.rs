@@ -1,0 +1,248 @@
+//! Puts a search on a back end: its slabs, unit and precision, and the finish in f64.
+
+use ndarray::ArrayD;
+
+use super::concentrated::{Concentrated, without_redundant_mode};
+use super::rowwise::Rowwise;
+use super::state::{Solution, Strategy, Task};
+use super::{Core, Mode, Model, Reduced, Repairs, Settings, Summary, preprocess};
+use crate::backend::{Array, Backend, Device, Kind, Placement, Precision};
+use crate::data::{Source, Survey, distinct_elements};
+use crate::search::{Effort, Monitor, Outcome, Run, Search, Stop};
+use crate::{Error, Result, linalg};
+
+/// Partial products may take this share of the data, and this many bytes more.
+const BUDGET_SHARE: usize = 16;
+const BUDGET_BYTES: usize = 8 << 20;
+/// Variation below this share of the sum of squares is too fine for a search in f32.
+const F32_VARIATION: f64 = 1e-5;
+/// A loss below this share of the sum of squares is finished in f64.
+const F32_LOSS: f64 = 1e-3;
+
+/// The data's variation about the mean that one cluster, or a constant, would fit.
+pub struct Spread {
+    pub squares: f64,
+    /// That mean, if subtracting it changes nothing in the model but the core.
+    removable: Option<ArrayD<f64>>,
+}
+
+/// A checked fit of preprocessed data, by axis.
+pub struct Job<'a> {
+    settings: &'a Settings,
+    source: &'a Source<'a>,
+    survey: Survey,
+    monitor: &'a dyn Monitor,
+    /// The modes that the search reduces.
+    modes: Vec<Mode>,
+    pub order: Vec<usize>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        source: &'a Source<'a>,
+        survey: Survey,
+        monitor: &'a dyn Monitor,
+    ) -> Result<Self> {
+        let (order, mut modes) =
+            (source.data().axes(), source.data().by_axis(settings.spec.modes.clone()));
+        for (mode, &axis) in order.iter().enumerate() {
+            if let Mode::Partition(clusters) = modes[axis] {
+                let distinct = distinct_elements(source, axis, clusters);
+                if distinct < clusters {
+                    return Err(Error::TooFewDistinct { mode, distinct, clusters });
+                }
+            }
+        }
+        if settings.spec.core == Core::Free {
+            modes = without_redundant_mode(&modes, source.extents(), &order);
+        }
+        Ok(Self { settings, source, survey, monitor, modes, order })
+    }
+
+    fn cells(&self) -> usize {
+        self.source.data().cell_count()
+    }
+
+    fn budget(&self, backend: &dyn Backend) -> usize {
+        (self.cells() / BUDGET_SHARE + BUDGET_BYTES / backend.real().bytes())
+            .min(backend.block_limit())
+    }
+
+    /// Cuts the data into slabs if a first partial product of the whole would pass the budget.
+    pub fn load<'b>(&self, backend: &'b dyn Backend, source: &Source<'b>) -> Result<Array<'b>> {
+        let modes = self.source.data().by_axis(self.settings.spec.modes.clone());
+        let shares = modes
+            .iter()
+            .zip(source.extents())
+            .filter_map(|(mode, &size)| Some(mode.rank()? as f64 / size as f64));
+        let mut shares: Vec<f64> = shares.collect();
+        shares.sort_by(f64::total_cmp);
+        // While the mode that shrinks most is updated, the next best is compressed first.
+        let first_product = shares.get(1).map_or(0.0, |share| share * self.cells() as f64);
+        let budget = self.budget(backend);
+        let cut = self.settings.spec.core == Core::Free && first_product > budget as f64;
+        Array::load(backend, source, if cut { budget } else { usize::MAX })
+    }
+
+    pub fn spread(&self, exact: &Array<'_>) -> Result<Spread> {
+        let partitions: Vec<usize> =
+            (0..self.modes.len()).filter(|&axis| self.modes[axis].is_partition()).collect();
+        if partitions.is_empty() {
+            return Ok(Spread { squares: self.survey.centered_squares, removable: None });
+        }
+        let (means, squares) = preprocess::about_means(exact, &partitions)?;
+        let only_clusters = self.settings.spec.core == Core::Free
+            && !self.modes.iter().any(|mode| mode.is_components());
+        Ok(Spread { squares, removable: only_clusters.then_some(means) })
+    }
+
+    /// Searches on the device that the settings choose, and on the CPU if `auto`'s GPU fails.
+    pub fn search_where_best(
+        &self,
+        host: &dyn Backend,
+        exact: &Array<'_>,
+        spread: &Spread,
+    ) -> Result<(Outcome<Solution>, Summary)> {
+        let Settings { device, precision, .. } = *self.settings;
+        let placement = Placement {
+            device,
+            precision,
+            cells: self.cells(),
+            stored_in_f64: self.source.data().native::<f64>().is_some(),
+            needs_f64: spread.removable.is_none()
+                && spread.squares < F32_VARIATION * self.survey.squares(),
+        };
+        let (backend, device_reason) = placement.open()?;
+        let searched = match self.search_and_finish(&*backend, host, exact, spread) {
+            Err(Error::Device(failure)) if device == Device::Auto => {
+                let (cpu, _) = Placement { device: Device::Cpu, ..placement }.open()?;
+                let (outcome, summary) = self.search_and_finish(&*cpu, host, exact, spread)?;
+                let cause = failure.split(';').next().map(String::from);
+                return Ok((outcome, Summary { device_reason: cause, ..summary }));
+            }
+            searched => searched?,
+        };
+        Ok((searched.0, Summary { device_reason, ..searched.1 }))
+    }
+
+    fn search_and_finish(
+        &self,
+        backend: &dyn Backend,
+        host: &dyn Backend,
+        exact: &Array<'_>,
+        spread: &Spread,
+    ) -> Result<(Outcome<Solution>, Summary)> {
+        let effort = self.settings.effort(&self.modes, self.cells(), backend.device());
+        let given = self.settings.given.as_ref().map(|model| self.solution_of(model));
+        let (mut outcome, squares) = self.search(backend, exact, spread, effort, given)?;
+        let mut summary = Summary {
+            device: backend.device(),
+            device_name: backend.name(),
+            precision: backend.real().into(),
+            ..Summary::default()
+        };
+
+        let winner = &mut outcome.winner;
+        let trusted = winner.stop == Stop::Tolerance
+            && winner.loss > F32_LOSS * squares
+            && winner.state.repairs.regularised_solves == 0;
+        let open = winner.stop.converged()
+            && winner.iterations < effort.max_iterations
+            && !outcome.interrupted;
+        if self.settings.precision == Precision::Auto
+            && backend.real() == Kind::F32
+            && open
+            && !trusted
+        {
+            let effort = Effort {
+                starts: 1,
+                patience: 0,
+                max_iterations: effort.max_iterations - winner.iterations,
+                ..effort
+            };
+            let (finish, _) =
+                self.search(host, exact, spread, effort, Some(winner.state.clone()))?;
+            let Run { state, iterations, stop, .. } = finish.winner;
+            winner.state = Solution { repairs: winner.state.repairs, ..state };
+            (winner.iterations, winner.stop) = (winner.iterations + iterations, stop);
+            (summary.finishing_iterations, outcome.interrupted) = (iterations, finish.interrupted);
+        }
+        Ok((outcome, summary))
+    }
+
+    /// Runs the starts on one back end. Also returns the sum of squares that they worked on.
+    fn search(
+        &self,
+        backend: &dyn Backend,
+        exact: &Array<'_>,
+        spread: &Spread,
+        effort: Effort,
+        mut given: Option<Solution>,
+    ) -> Result<(Outcome<Solution>, f64)> {
+        let epsilon = backend.real().epsilon();
+        let (mut source, mut squares, mut changed) =
+            (self.source.clone(), self.survey.squares(), false);
+        // Data around 10⁶ should cluster like data around 0.
+        if let Some(means) =
+            spread.removable.as_ref().filter(|_| spread.squares < 1e4 * epsilon * squares)
+        {
+            (source, squares, changed) = (source.minus(means.view()), spread.squares, true);
+        }
+        // A power of two brings 10³⁰ near 1 and changes no mantissa.
+        let exponent =
+            if squares > 0.0 { (squares / self.cells() as f64).log2() as i32 / 2 } else { 0 };
+        let safe = if backend.real() == Kind::F32 { 20 } else { 200 };
+        let unit = if exponent.abs() > safe { 2f64.powi(exponent) } else { 1.0 };
+        let reusable = !changed
+            && unit == 1.0
+            && backend.device() == exact.backend().device()
+            && backend.real() == Kind::F64;
+        let loaded =
+            if reusable { None } else { Some(self.load(backend, &source.times(unit.recip()))?) };
+
+        given.iter_mut().for_each(|given| given.weights /= unit);
+        let task = Task {
+            data: loaded.as_ref().unwrap_or(exact),
+            modes: &self.modes,
+            order: &self.order,
+            squares: squares / unit / unit,
+            budget: self.budget(backend),
+            start: self.settings.start,
+            given: given.as_ref(),
+        };
+        let search = Search { effort, monitor: self.monitor, squares: task.squares, epsilon };
+        let mut outcome = match self.settings.spec.core {
+            Core::Free => run(&search, &Concentrated(task))?,
+            Core::Diagonal => run(&search, &Rowwise::new(task))?,
+        };
+        outcome.winner.state.weights *= unit;
+        outcome
+            .start_losses
+            .iter_mut()
+            .chain([&mut outcome.winner.loss])
+            .for_each(|loss| *loss *= unit * unit);
+        Ok((outcome, squares))
+    }
+
+    fn solution_of(&self, model: &Model) -> Solution {
+        let mut reduced = self.source.data().by_axis(model.reduced.clone());
+        let mut weights = Default::default();
+        match model.spec.core {
+            Core::Diagonal => weights = model.core.iter().copied().collect(),
+            Core::Free => reduced.iter_mut().for_each(|reduced| {
+                if let Reduced::Components(factor) = reduced {
+                    *factor = linalg::orthonormal_basis(factor.view(), factor.ncols());
+                }
+            }),
+        }
+        Solution { reduced, weights, repairs: Repairs::default() }
+    }
+}
+
+fn run<S: Strategy>(search: &Search<'_>, strategy: &S) -> Result<Outcome<Solution>> {
+    let Outcome { winner, start_losses, interrupted } = search.run(strategy)?;
+    let Run { start, state, loss, iterations, stop } = winner;
+    let winner = Run { start, state: strategy.export(state)?, loss, iterations, stop };
+    Ok(Outcome { winner, start_losses, interrupted })
+}

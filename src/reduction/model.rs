@@ -1,0 +1,189 @@
+//! A fitted model, and what is known about its fit.
+
+use ndarray::{Array2, ArrayD};
+use serde::{Deserialize, Serialize};
+
+use super::state::{self, Part};
+use super::{Core, Spec};
+use crate::backend::{Backend, Block, Cpu, Device, Precision, expand_block};
+use crate::data::Preprocessing;
+use crate::{Result, memory};
+
+/// What a model says about the elements of one mode.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reduced {
+    /// Nothing: the mode is not reduced.
+    Full,
+    /// Their scores, as elements × components.
+    Components(Array2<f64>),
+    /// Their clusters, counted from 0.
+    Partition(Vec<u32>),
+}
+
+impl Reduced {
+    /// The scores, for a `components` mode.
+    pub fn factor(&self) -> Option<&Array2<f64>> {
+        if let Self::Components(factor) = self { Some(factor) } else { None }
+    }
+
+    /// The clusters, for a `partition` mode.
+    pub fn labels(&self) -> Option<&[u32]> {
+        if let Self::Partition(labels) = self { Some(labels) } else { None }
+    }
+
+    /// The mode's matrix A, with `columns` columns.
+    pub(super) fn matrix(&self, columns: usize) -> Array2<f64> {
+        match self {
+            Self::Full => Array2::eye(columns),
+            Self::Components(factor) => factor.clone(),
+            Self::Partition(labels) => Array2::from_shape_fn((labels.len(), columns), |(i, k)| {
+                f64::from(labels[i] as usize == k)
+            }),
+        }
+    }
+}
+
+/// What the winning start had to mend on its way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repairs {
+    /// Times that a cluster lost all its elements and was given one.
+    pub reseeded_clusters: usize,
+    /// Updates whose Gram matrix was singular, and was inverted only where it is not.
+    pub regularised_solves: usize,
+}
+
+/// How well a model fits, and how it was found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The sum of squared residuals of the preprocessed data, computed in f64.
+    pub loss: f64,
+    /// 1 − loss / the sum of squares.
+    pub explained: f64,
+    /// 1 − loss / the sum of squares about the mean across the clustered modes, or about the
+    /// grand mean if there are none.
+    pub explained_centered: f64,
+    /// What was minimised: the loss.
+    pub objective: f64,
+    /// The sweeps of the winning start, those of its cluster swaps included.
+    pub iterations: usize,
+    /// How many of them finished an f32 search in f64.
+    pub finishing_iterations: usize,
+    /// Whether the winning start settled before its sweeps ran out.
+    pub converged: bool,
+    /// Whether the search was cancelled.
+    pub interrupted: bool,
+    /// The final loss of each start.
+    pub start_losses: Vec<f64>,
+    /// How many starts came within 10⁻⁶ of the best loss.
+    pub starts_at_best: usize,
+    /// Where the search ran.
+    pub device: Device,
+    /// The adapter, or the instruction set and the threads.
+    pub device_name: String,
+    /// Why `auto` chose that device.
+    pub device_reason: Option<String>,
+    /// The precision of the search.
+    pub precision: Precision,
+    /// The time of the whole fit.
+    pub seconds: f64,
+    /// What the winning start had to mend.
+    pub repairs: Repairs,
+    /// What the user should know before trusting the model.
+    pub warnings: Vec<String>,
+}
+
+/// A fitted model in canonical form, so that equal fits compare equal.
+///
+/// Components have unit length and are sorted by size, which the core carries. With a free core
+/// they are orthogonal, and clusters are numbered by their first element.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    pub(crate) spec: Spec,
+    pub(crate) shape: Vec<usize>,
+    pub(crate) reduced: Vec<Reduced>,
+    pub(crate) core: ArrayD<f64>,
+    pub(crate) preprocessing: Preprocessing,
+    pub(crate) options: serde_json::Value,
+    pub(crate) summary: Summary,
+}
+
+impl Model {
+    /// The modes and the kind of core.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// The shape of the data.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The scores of a `components` mode, as elements × components.
+    pub fn factor(&self, mode: usize) -> Option<&Array2<f64>> {
+        self.reduced.get(mode)?.factor()
+    }
+
+    /// The clusters of the elements of a `partition` mode.
+    pub fn labels(&self, mode: usize) -> Option<&[u32]> {
+        self.reduced.get(mode)?.labels()
+    }
+
+    /// The number of elements in each cluster of a `partition` mode.
+    pub fn cluster_sizes(&self, mode: usize) -> Option<Vec<usize>> {
+        Some(state::count(self.labels(mode)?, self.spec.modes[mode].rank()?))
+    }
+
+    /// The core. A diagonal one is the vector of its diagonal.
+    pub fn core(&self) -> &ArrayD<f64> {
+        &self.core
+    }
+
+    /// The centring and scaling that the factors and the core apply after.
+    pub fn preprocessing(&self) -> &Preprocessing {
+        &self.preprocessing
+    }
+
+    /// The options that made the model, as the model file records them.
+    pub fn options(&self) -> &serde_json::Value {
+        &self.options
+    }
+
+    /// The fit, and how it was found.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// The model's value of every cell, in the data's own units.
+    pub fn reconstruct(&self) -> Result<ArrayD<f64>> {
+        let mut cells = rebuild(&self.spec, &self.shape, &self.reduced, &self.core)?;
+        self.preprocessing.undo(&mut cells);
+        Ok(cells)
+    }
+}
+
+/// `W ×₁ A₁ ⋯ ×_N A_N`.
+pub(super) fn rebuild(
+    spec: &Spec,
+    shape: &[usize],
+    reduced: &[Reduced],
+    core: &ArrayD<f64>,
+) -> Result<ArrayD<f64>> {
+    memory::require("the array", shape.iter().fold(16.0, |bytes, &size| bytes * size as f64))?;
+    let cpu = Cpu::<f64>::new();
+    let cells = if spec.core == Core::Free {
+        let parts = Part::upload_all(&cpu, &spec.modes, reduced)?;
+        expand_block(&cpu, Block::from_ndarray(core), &state::factors(&parts))?
+    } else {
+        // As a matrix, the array is L·Rᵀ for two Khatri-Rao products. Split where they are small.
+        let matrices = state::weighted_matrices(&cpu, reduced, core.view())?;
+        let rows = |split: usize| {
+            shape[..split].iter().product::<usize>() + shape[split..].iter().product::<usize>()
+        };
+        let split = (1..shape.len()).min_by_key(|&split| rows(split)).unwrap_or(1);
+        let matrices: Vec<_> = matrices.iter().collect();
+        cpu.gram(&cpu.khatri_rao(&matrices[..split])?, &cpu.khatri_rao(&matrices[split..])?, 0)?
+    };
+    Ok(ArrayD::from_shape_vec(shape, cells.into_vec()?).expect("the factors have these sizes"))
+}

@@ -1,0 +1,182 @@
+//! A fit in progress on a back end, and the same fit on the host, from where it can move to any
+//! other back end or precision.
+
+use std::sync::Arc;
+
+use ndarray::{Array1, ArrayViewD};
+
+use super::{Mode, Reduced, Repairs, Start};
+use crate::Result;
+use crate::backend::{Array, Backend, Block, Factor};
+use crate::search::Problem;
+
+/// A fit on the host, by axis.
+#[derive(Clone)]
+pub struct Solution {
+    pub reduced: Vec<Reduced>,
+    /// The diagonal of a diagonal core. A free core follows from the factors.
+    pub weights: Array1<f64>,
+    pub repairs: Repairs,
+}
+
+/// What both strategies work on.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub data: &'a Array<'a>,
+    /// By axis.
+    pub modes: &'a [Mode],
+    /// The axes in the order of the user's modes.
+    pub order: &'a [usize],
+    /// The data's sum of squares.
+    pub squares: f64,
+    /// The most cells for a partial product.
+    pub budget: usize,
+    pub start: Start,
+    /// Takes the place of the first start.
+    pub given: Option<&'a Solution>,
+}
+
+impl<'a> Task<'a> {
+    pub fn backend(&self) -> &'a dyn Backend {
+        self.data.backend()
+    }
+
+    /// The axes whose modes pass `test`, in the user's order.
+    pub fn axes(&self, test: impl Fn(Mode) -> bool) -> Vec<usize> {
+        self.order.iter().copied().filter(|&axis| test(self.modes[axis])).collect()
+    }
+
+    /// The partition axes in which an element has anywhere to go.
+    pub fn movable_axes(&self) -> Vec<usize> {
+        let mut axes = self.axes(Mode::is_partition);
+        axes.retain(|&axis| {
+            self.modes[axis].rank().is_some_and(|k| 1 < k && k < self.data.shape()[axis])
+        });
+        axes
+    }
+}
+
+/// A way to minimise the loss of a [`Task`].
+pub trait Strategy: Problem {
+    fn export(&self, state: Self::State) -> Result<Solution>;
+}
+
+/// One mode's factor on a back end.
+#[derive(Clone)]
+pub enum Part {
+    Full,
+    Components(Arc<Block<'static>>),
+    Partition(Arc<Partition>),
+}
+
+pub struct Partition {
+    pub labels: Block<'static>,
+    pub counts: Vec<usize>,
+    /// 1/√count, which makes the columns of the membership matrix orthonormal.
+    scales: Block<'static>,
+}
+
+impl Partition {
+    pub fn new(
+        backend: &dyn Backend,
+        labels: Block<'static>,
+        counts: Vec<usize>,
+    ) -> Result<Arc<Self>> {
+        let scales: Vec<f64> =
+            counts.iter().map(|&count| (count.max(1) as f64).sqrt().recip()).collect();
+        let scales = backend.upload(Block::new(&[counts.len()], scales)?)?;
+        Ok(Arc::new(Self { labels, counts, scales }))
+    }
+
+    pub fn from_host(
+        backend: &dyn Backend,
+        labels: Vec<u32>,
+        clusters: usize,
+    ) -> Result<Arc<Self>> {
+        let counts = count(&labels, clusters);
+        Self::new(backend, backend.upload(Block::from_indices(labels, clusters)?)?, counts)
+    }
+
+    /// The membership matrix.
+    pub fn factor(&self) -> Factor<'_> {
+        Factor::Labels { labels: &self.labels, scales: None }
+    }
+}
+
+/// The size of each cluster.
+pub fn count(labels: &[u32], clusters: usize) -> Vec<usize> {
+    let mut counts = vec![0; clusters];
+    labels.iter().for_each(|&k| counts[k as usize] += 1);
+    counts
+}
+
+impl Part {
+    pub fn upload_all(
+        backend: &dyn Backend,
+        modes: &[Mode],
+        reduced: &[Reduced],
+    ) -> Result<Vec<Self>> {
+        let upload = |(mode, reduced): (&Mode, &Reduced)| match (mode.rank(), reduced) {
+            (Some(_), Reduced::Components(factor)) => {
+                Ok(Self::Components(backend.write_matrix(factor)?.into()))
+            }
+            (Some(clusters), Reduced::Partition(labels)) => {
+                Partition::from_host(backend, labels.clone(), clusters).map(Self::Partition)
+            }
+            _ => Ok(Self::Full),
+        };
+        modes.iter().zip(reduced).map(upload).collect()
+    }
+
+    pub fn download_all(backend: &dyn Backend, parts: Vec<Self>) -> Result<Vec<Reduced>> {
+        let download = |part| match part {
+            Self::Full => Ok(Reduced::Full),
+            Self::Components(factor) => backend.read_matrix(&factor).map(Reduced::Components),
+            Self::Partition(partition) => {
+                backend.read_labels(&partition.labels).map(Reduced::Partition)
+            }
+        };
+        parts.into_iter().map(download).collect()
+    }
+
+    pub fn partition(&self) -> Option<Arc<Partition>> {
+        if let Self::Partition(partition) = self { Some(partition.clone()) } else { None }
+    }
+}
+
+/// The matrices A of the model.
+pub fn factors(parts: &[Part]) -> Vec<Factor<'_>> {
+    let factors = parts.iter().map(|part| match part {
+        Part::Full => Factor::Identity,
+        Part::Components(factor) => Factor::Matrix(factor),
+        Part::Partition(partition) => partition.factor(),
+    });
+    factors.collect()
+}
+
+/// The same column spaces with orthonormal columns, given that the components have them.
+pub fn bases(parts: &[Part]) -> Vec<Factor<'_>> {
+    let mut bases = factors(parts);
+    for (basis, part) in bases.iter_mut().zip(parts) {
+        if let (Factor::Labels { scales, .. }, Part::Partition(partition)) = (basis, part) {
+            *scales = Some(&partition.scales);
+        }
+    }
+    bases
+}
+
+/// Every mode's matrix under a diagonal core, the first times the weights.
+pub fn weighted_matrices(
+    backend: &dyn Backend,
+    reduced: &[Reduced],
+    weights: ArrayViewD<'_, f64>,
+) -> Result<Vec<Block<'static>>> {
+    let matrix = |(axis, reduced): (usize, &Reduced)| {
+        let mut matrix = reduced.matrix(weights.len());
+        if axis == 0 {
+            matrix *= &weights;
+        }
+        backend.write_matrix(&matrix)
+    };
+    reduced.iter().enumerate().map(matrix).collect()
+}

@@ -1,0 +1,160 @@
+//! The one-mode problem for components: the leading left singular vectors of `Y(n)`.
+//!
+//! Each step is a Rayleigh–Ritz projection onto a space that holds the present basis, so the fit
+//! never gets worse. The gain compares two traces of the same small matrix, so it is free of that
+//! matrix's own rounding error.
+
+use ndarray::{Array2, s};
+
+use super::one_mode::OneMode;
+use super::state::Task;
+use crate::backend::{Backend, Block, Factor};
+use crate::data::with_size;
+use crate::{Result, linalg};
+
+/// A mode up to this size is solved through its whole Gram matrix, if that ends the fit.
+const WHOLE_GRAM_SIZE: usize = 1024;
+
+pub struct Step {
+    /// Orthonormal columns.
+    pub basis: Block<'static>,
+    /// The fall in the loss.
+    pub gain: f64,
+    /// Whether no basis is better for these points.
+    pub optimal: bool,
+}
+
+/// Improves the orthonormal `basis`. With `only_mode`, the points will not change again.
+pub fn improve(
+    task: &Task<'_>,
+    points: &OneMode<'_>,
+    basis: &Block<'static>,
+    only_mode: bool,
+) -> Result<Step> {
+    let (size, rank) = (points.size(), basis.shape()[1]);
+    let worth_solving = only_mode && size <= WHOLE_GRAM_SIZE.min(4 * points.dimension());
+    if points.is_formed() && (size <= (3 * rank).max(24) || worth_solving) {
+        return through_gram(points, basis);
+    }
+    // Deeper spaces cost little when Y is far smaller than the data.
+    let cheap = points.stored().cells() * 8 <= task.data.cells();
+    let wanted = if only_mode { 4 } else { 1 + usize::from(cheap) };
+    let widest = (size * rank).max(points.dimension() * rank * 2);
+    through_krylov_space(points, basis, wanted.min(task.budget / widest).max(1), task.squares)
+}
+
+fn through_gram(points: &OneMode<'_>, basis: &Block<'_>) -> Result<Step> {
+    let backend = points.backend();
+    let gram = points.stored().gram(points.axis)?;
+    let read = backend.download(&[&gram, basis])?;
+    let (gram, old) = (read[0].to_matrix()?, read[1].to_matrix()?);
+    let (gram, old) =
+        ((&gram + &gram.t()) / 2.0, linalg::orthonormal_basis(old.view(), old.ncols()));
+    let (vectors, gain) = leading(&gram, old.ncols(), (gram.dot(&old) * &old).sum())?;
+    Ok(Step { basis: backend.write_matrix(&vectors)?, gain, optimal: true })
+}
+
+/// Searches the span of A, (Y Yᵀ) A, …, (Y Yᵀ)^depth A.
+fn through_krylov_space(
+    points: &OneMode<'_>,
+    basis: &Block<'static>,
+    depth: usize,
+    squares: f64,
+) -> Result<Step> {
+    let (backend, axis, rank) = (points.backend(), points.axis, basis.shape()[1]);
+    // Blocks V of the space's basis, after A, and the images Vᵀ Y of all blocks.
+    let mut blocks: Vec<Block<'static>> = Vec::new();
+    let mut images = vec![points.reduce(Factor::Matrix(basis))?];
+    while blocks.len() < depth {
+        let image = &images[blocks.len()];
+        // Unscaled, the Gram matrix of Y Yᵀ V would hold fourth powers of the data.
+        let shrink =
+            Array2::eye(image.shape()[axis]) / if squares > 0.0 { squares.sqrt() } else { 1.0 };
+        let image = backend.mode_product(image, axis, &backend.write_matrix(&shrink)?)?;
+        let directions = points.stored().gram_with(&points.lift(image)?, axis)?;
+        let known: Vec<_> = [basis].into_iter().chain(&blocks).collect();
+        let Some(block) = orthonormal_complement(backend, directions, &known)? else { break };
+        images.push(points.reduce(Factor::Matrix(&block))?);
+        blocks.push(block);
+    }
+
+    let image = concatenate(backend, images, axis)?;
+    let gram = backend.read_matrix(&backend.gram(&image, &image, axis)?)?;
+    let (vectors, gain) = leading(&gram, rank, gram.diag().slice(s![..rank]).sum())?;
+    let mut combined = backend.mode_product(
+        basis,
+        1,
+        &backend.write(vectors.slice(s![..rank, ..]).into_dyn())?,
+    )?;
+    let mut first = rank;
+    for block in blocks {
+        let end = first + block.shape()[1];
+        add_product(backend, &mut combined, &block, &vectors.slice(s![first..end, ..]).to_owned())?;
+        first = end;
+    }
+    Ok(Step { basis: combined, gain, optimal: false })
+}
+
+/// The leading eigenvectors, and how far their eigenvalues' sum exceeds `present`.
+fn leading(gram: &Array2<f64>, rank: usize, present: f64) -> Result<(Array2<f64>, f64)> {
+    let (values, vectors) = linalg::eigen(gram)?;
+    let best = values.slice(s![..rank]).sum();
+    let rounding = 4.0 * f64::EPSILON * (gram.nrows() as f64).sqrt() * best;
+    Ok((vectors.slice(s![.., ..rank]).to_owned(), (best - present - rounding).max(0.0)))
+}
+
+/// An orthonormal basis for what `directions` adds to the `known` orthonormal blocks, if anything.
+fn orthonormal_complement(
+    backend: &dyn Backend,
+    mut directions: Block<'static>,
+    known: &[&Block<'_>],
+) -> Result<Option<Block<'static>>> {
+    // The second round removes what rounding left in the first.
+    for second in [false, true] {
+        for block in known {
+            let overlap = backend.read_matrix(&backend.gram(block, &directions, 1)?)?;
+            add_product(backend, &mut directions, block, &-overlap)?;
+        }
+        let gram = backend.read_matrix(&backend.gram(&directions, &directions, 1)?)?;
+        let whitener = if second {
+            // A unit vector that has just lost most of its length was nothing but rounding.
+            let (values, vectors) = linalg::eigen(&gram)?;
+            let kept = values.iter().take_while(|&&value| value > 0.25).count();
+            &vectors.slice(s![.., ..kept]) / values.slice(s![..kept]).sqrt()
+        } else {
+            linalg::whitener(&gram, 1000.0 * backend.real().epsilon())?
+        };
+        if whitener.ncols() == 0 {
+            return Ok(None);
+        }
+        directions = backend.mode_product(&directions, 1, &backend.write_matrix(&whitener)?)?;
+    }
+    Ok(Some(directions))
+}
+
+/// `total += block · coefficients`.
+fn add_product(
+    backend: &dyn Backend,
+    total: &mut Block<'static>,
+    block: &Block<'_>,
+    coefficients: &Array2<f64>,
+) -> Result<()> {
+    let term = backend.mode_product(block, 1, &backend.write_matrix(coefficients)?)?;
+    backend.accumulate(total, &[0, 0], &term, &[0, 0], term.shape())
+}
+
+fn concatenate(
+    backend: &dyn Backend,
+    blocks: Vec<Block<'static>>,
+    axis: usize,
+) -> Result<Block<'static>> {
+    let size = blocks.iter().map(|block| block.shape()[axis]).sum();
+    let mut whole = backend.zeros(backend.real(), &with_size(blocks[0].shape(), axis, size))?;
+    let origin = vec![0; whole.shape().len()];
+    let mut corner = origin.clone();
+    for block in blocks {
+        backend.accumulate(&mut whole, &corner, &block, &origin, block.shape())?;
+        corner[axis] += block.shape()[axis];
+    }
+    Ok(whole)
+}

@@ -1,0 +1,142 @@
+//! Runs the starts of any model: seeds, stopping, local search, progress and the winner.
+
+mod descent;
+mod monitor;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub use descent::{Run, Stop};
+pub use monitor::{Monitor, Progress, Silent};
+use rayon::prelude::*;
+
+use crate::Result;
+use crate::random::{Generator, generator};
+
+/// A loss to minimise, and the steps that lower it.
+pub trait Problem: Sync {
+    /// A fit in progress. Cloning it must be cheap.
+    type State: Clone + Send;
+
+    fn start(&self, index: usize, random: &mut Generator) -> Result<Self::State>;
+
+    /// Updates every part once, and returns the steps' own account of the fall in the loss.
+    /// Unlike a difference of two losses, that does not cancel.
+    fn sweep(&self, state: &mut Self::State) -> Result<f64>;
+
+    /// Measures the loss on the data.
+    fn loss(&self, state: &Self::State) -> Result<f64>;
+
+    /// Moves single elements between clusters where that lowers the loss. True if any moved.
+    fn move_elements(&self, state: &mut Self::State) -> Result<bool>;
+
+    /// Dissolves a cluster and founds it elsewhere, which may well raise the loss. False if the
+    /// model has no cluster to swap.
+    fn swap_clusters(&self, state: &mut Self::State, random: &mut Generator) -> Result<bool>;
+}
+
+/// How long to search.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    pub starts: usize,
+    pub seed: u64,
+    /// Sweeps per start, those of its swaps included.
+    pub max_iterations: usize,
+    pub tolerance: f64,
+    /// How many of the best starts go on to cluster swaps.
+    pub finalists: usize,
+    /// Swaps in a row that may fail before a finalist is left.
+    pub patience: usize,
+    /// Whether each thread takes starts of its own, where a kernel is too small to share.
+    pub parallel: bool,
+}
+
+/// A search, with the scale of its losses.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub effort: Effort,
+    pub monitor: &'a dyn Monitor,
+    /// The loss of a model of zeros.
+    pub squares: f64,
+    /// The relative rounding error of the sweeps.
+    pub epsilon: f64,
+}
+
+pub struct Outcome<State> {
+    pub winner: Run<State>,
+    /// The final loss of each start that ran, in order.
+    pub start_losses: Vec<f64>,
+    pub interrupted: bool,
+}
+
+impl Search<'_> {
+    /// The result depends on the seed, but not on the thread count or on the order of finishing.
+    pub fn run<P: Problem>(&self, problem: &P) -> Result<Outcome<P::State>> {
+        let Effort { starts, seed, finalists, patience, .. } = self.effort;
+        let kept = if patience > 0 { finalists.min(starts) } else { 1 };
+        let (done, planned) = (AtomicUsize::new(0), starts + if patience > 0 { kept } else { 0 });
+        let report = |run: &Run<P::State>| {
+            let (done, explained) = (done.load(Ordering::Relaxed), 1.0 - run.loss / self.squares);
+            self.monitor.progress(Progress {
+                done,
+                planned,
+                iterations: run.iterations,
+                explained,
+            });
+        };
+
+        // Only the leaders' states are held, so memory does not grow with the starts.
+        let leaders = Mutex::new(Vec::new());
+        let losses = self.each((0..starts).collect(), |index| {
+            if index > 0 && self.monitor.cancelled() {
+                return Ok(None);
+            }
+            let state = problem.start(index, &mut generator(seed, index as u64))?;
+            let mut run = Run::new(index, state, self.squares);
+            self.descend(problem, &mut run, self.effort.tolerance, &report)?;
+            done.fetch_add(1, Ordering::Relaxed);
+            let loss = run.loss;
+            let mut leaders = leaders.lock().expect("ranking does not panic");
+            leaders.push(run);
+            self.rank(&mut leaders, kept);
+            Ok(Some((index, loss)))
+        })?;
+
+        let mut leaders =
+            self.each(leaders.into_inner().expect("ranking does not panic"), |run| {
+                let mut random = generator(seed, !(run.start as u64));
+                let run = self.swap_while_it_helps(problem, run, &mut random, &report);
+                done.fetch_add(1, Ordering::Relaxed);
+                run
+            })?;
+        let last_loss = |(index, loss)| {
+            leaders.iter().find(|run| run.start == index).map_or(loss, |run| run.loss)
+        };
+        let start_losses = losses.into_iter().flatten().map(last_loss).collect();
+        self.rank(&mut leaders, 1);
+        Ok(Outcome {
+            winner: leaders.remove(0),
+            start_losses,
+            interrupted: self.monitor.cancelled(),
+        })
+    }
+
+    /// Keeps the best `count` runs, the best first. Among exact fits the earliest start wins.
+    fn rank<State>(&self, runs: &mut Vec<Run<State>>, count: usize) {
+        let loss = |run: &Run<State>| run.loss.max(self.floor());
+        runs.sort_by(|a, b| loss(a).total_cmp(&loss(b)).then(a.start.cmp(&b.start)));
+        runs.truncate(count);
+    }
+
+    fn each<T: Send, U: Send>(
+        &self,
+        items: Vec<T>,
+        work: impl Fn(T) -> Result<U> + Sync + Send,
+    ) -> Result<Vec<U>> {
+        if self.effort.parallel {
+            items.into_par_iter().with_max_len(1).map(work).collect()
+        } else {
+            items.into_iter().map(work).collect()
+        }
+    }
+}
