@@ -1,6 +1,6 @@
 // S(n)[k, f] = scales[k] · Σ X(n)[i, f] over the i with labels[i] = k.
 //
-// A workgroup takes FIBRE_THREADS fibres, WINDOW clusters and `span` elements. Every thread has
+// A workgroup takes row_threads() fibres, depth() clusters and `span` elements. Every thread has
 // sums of its own, so there are no atomics and the order is fixed. Each cell is read once, by
 // the workgroup whose window holds its cluster.
 
@@ -10,9 +10,7 @@
 @group(0) @binding(8) var<storage, read_write> parts: array<real>;
 
 override SCALED: bool;
-override FIBRE_THREADS: u32;
-override WINDOW: u32;
-override SLOTS: u32 = WINDOW * THREADS;
+override SLOTS: u32 = 4u * TILE_QUADS;
 
 var<workgroup> sums: array<real, SLOTS>;
 
@@ -26,35 +24,35 @@ fn main(
     if group >= params.groups {
         return;
     }
-    let first_cluster = group % params.column_tiles * WINDOW;
-    let first_fibre = group / params.column_tiles % params.row_tiles * FIBRE_THREADS;
+    let first_cluster = group % params.column_tiles * depth();
+    let first_fibre = group / params.column_tiles % params.row_tiles * row_threads();
     let part = group / params.column_tiles / params.row_tiles;
-    let lanes = THREADS / FIBRE_THREADS;
+    let lanes = column_threads();
 
-    for (var k = 0u; k < WINDOW; k++) {
+    for (var k = 0u; k < depth(); k++) {
         sums[k * THREADS + thread] = 0.0;
     }
-    let fibre = first_fibre + thread % FIBRE_THREADS;
+    let fibre = first_fibre + thread % row_threads();
     if fibre < params.fibres {
         let start = cell_offset(0u, fibre, params.size, params.after);
         let end = min((part + 1u) * params.span, params.size);
-        for (var i = part * params.span + thread / FIBRE_THREADS; i < end; i += lanes) {
+        for (var i = part * params.span + thread / row_threads(); i < end; i += lanes) {
             // A label below the window wraps around to a large number.
             let k = labels[i] - first_cluster;
-            if k < WINDOW {
+            if k < depth() {
                 sums[k * THREADS + thread] += cells[start + i * params.after];
             }
         }
     }
     workgroupBarrier();
 
-    for (var index = thread; index < WINDOW * FIBRE_THREADS; index += THREADS) {
-        let own = vec2(index / FIBRE_THREADS, index % FIBRE_THREADS);
+    for (var index = thread; index < depth() * row_threads(); index += THREADS) {
+        let own = vec2(index / row_threads(), index % row_threads());
         let at = vec2(first_cluster, first_fibre) + own;
         if at.x < params.columns && at.y < params.fibres {
             var total = real(0.0);
             for (var lane = 0u; lane < lanes; lane++) {
-                total += sums[own.x * THREADS + lane * FIBRE_THREADS + own.y];
+                total += sums[own.x * THREADS + lane * row_threads() + own.y];
             }
             if SCALED {
                 total *= scales[at.x];

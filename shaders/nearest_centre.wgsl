@@ -14,7 +14,7 @@ fn update_standing(element: u32, first_slot: u32) {
         standing = standings[element];
     }
     let own = current[element];
-    for (var c = 0u; c < min(4u * COLUMN_THREADS, params.columns - params.first_column); c++) {
+    for (var c = 0u; c < min(4u * column_threads(), params.columns - params.first_column); c++) {
         let k = params.first_column + c;
         let score = biases[k] - 2.0 * tiles[first_slot + c / 4u][c % 4u];
         if score < standing.x {
@@ -43,8 +43,8 @@ fn main(
         tiles[thread] = products[r];
         workgroupBarrier();
         let element = corner.x + 4u * thread + r;
-        if thread < ROW_THREADS && element < params.size {
-            update_standing(element, thread * COLUMN_THREADS);
+        if thread < row_threads() && element < params.size {
+            update_standing(element, thread * column_threads());
         }
         workgroupBarrier();
     }

@@ -7,9 +7,6 @@
 @group(0) @binding(8) var<storage, read_write> parts: array<real>;
 
 override LABELLED: bool;
-// Columns of A and W that are staged in workgroup memory at a time.
-override DEPTH: u32;
-override TILE_QUADS: u32;
 
 // For each staged column, a quad per four elements and then a quad per four fibres.
 var<workgroup> tiles: array<quad, TILE_QUADS>;
@@ -44,19 +41,19 @@ fn fitted_square(thread: u32, corner: vec2<u32>) -> square {
             labelled_quad(at.x + 3u, at.y),
         );
     }
-    let width = ROW_THREADS + fibre_threads();
+    let width = row_threads() + column_threads();
     var fitted = square();
-    for (var first = 0u; first < params.columns; first += DEPTH) {
-        for (var index = thread; index < width * DEPTH / 4u; index += THREADS) {
+    for (var first = 0u; first < params.columns; first += depth()) {
+        for (var index = thread; index < width * depth() / 4u; index += THREADS) {
             let slot = index % width;
             let term = index / width * 4u;
             let column = first + term;
             var values: square;
-            if slot < ROW_THREADS {
+            if slot < row_threads() {
                 let e = corner.x + 4u * slot;
                 values = square(row_quad(e, column), row_quad(e + 1u, column), row_quad(e + 2u, column), row_quad(e + 3u, column));
             } else {
-                values = operand_square(corner.y + 4u * (slot - ROW_THREADS), column);
+                values = operand_square(corner.y + 4u * (slot - row_threads()), column);
             }
             values = transpose(values);
             tiles[term * width + slot] = values[0];
@@ -65,9 +62,9 @@ fn fitted_square(thread: u32, corner: vec2<u32>) -> square {
             tiles[(term + 3u) * width + slot] = values[3];
         }
         workgroupBarrier();
-        for (var term = 0u; term < DEPTH; term++) {
+        for (var term = 0u; term < depth(); term++) {
             let a = tiles[term * width + own.x];
-            let w = tiles[term * width + ROW_THREADS + own.y];
+            let w = tiles[term * width + row_threads() + own.y];
             fitted[0] += a.x * w;
             fitted[1] += a.y * w;
             fitted[2] += a.z * w;
@@ -89,11 +86,11 @@ fn main(
         return;
     }
     let part = group / params.row_tiles;
-    let element = group % params.row_tiles * 4u * ROW_THREADS;
+    let element = group % params.row_tiles * 4u * row_threads();
     let own = square_of(thread);
     let end = min((part + 1u) * params.span, params.fibres);
     var squares = quad();
-    for (var first = part * params.span; first < end; first += 4u * fibre_threads()) {
+    for (var first = part * params.span; first < end; first += 4u * column_threads()) {
         let at = vec2(element, first) + 4u * own;
         let gaps = load_square(at.x, at.y) - fitted_square(thread, vec2(element, first));
         let inside = select(quad(), quad(1.0), at.y + STEPS < vec4(params.fibres));
@@ -105,15 +102,15 @@ fn main(
         );
     }
 
-    tiles[own.y * ROW_THREADS + own.x] = squares;
-    for (var half = THREADS / 2u; half >= ROW_THREADS; half /= 2u) {
+    tiles[own.y * row_threads() + own.x] = squares;
+    for (var half = THREADS / 2u; half >= row_threads(); half /= 2u) {
         workgroupBarrier();
         if thread < half {
             tiles[thread] += tiles[thread + half];
         }
     }
     workgroupBarrier();
-    if thread < 4u * ROW_THREADS && element + thread < params.size {
+    if thread < 4u * row_threads() && element + thread < params.size {
         parts[part * params.size + element + thread] = tiles[thread / 4u][thread % 4u];
     }
 }

@@ -10,7 +10,7 @@ fn main(
     @builtin(num_workgroups) grid: vec3<u32>,
 ) {
     let group = group_index(id, grid);
-    let corner = vec2(group % params.row_tiles * ROW_THREADS, group / params.row_tiles * fibre_threads());
+    let corner = vec2(group % params.row_tiles * row_threads(), group / params.row_tiles * column_threads());
     let own = 4u * (corner + square_of(thread));
     var values = load_square(own.x, own.y);
     for (var e = 0u; e < 4u && own.x + e < params.size; e++) {

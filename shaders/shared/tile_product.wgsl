@@ -1,50 +1,44 @@
 // One workgroup's tile of P = U·W, where U is X(n) if the kernel declares SUM_OVER_FIBRES true,
 // and its transpose otherwise.
 //
-// The threads form ROW_THREADS × COLUMN_THREADS × lanes. Each keeps 4 × 4 sums in registers.
+// The threads form row_threads() × column_threads() × lanes. Each keeps 4 × 4 sums in registers.
 // Where the tile is small, the lanes share out the sum, so that no thread idles.
 
-override ROW_THREADS: u32;
-override COLUMN_THREADS: u32;
-// Terms of the sum that are staged in workgroup memory at a time.
-override DEPTH: u32;
-override TILE_QUADS: u32;
-
-// DEPTH rows of U's quads, then DEPTH rows of W's. Later, one quad per thread.
+// depth() rows of U's quads, then depth() rows of W's. Later, one quad per thread.
 var<workgroup> tiles: array<quad, TILE_QUADS>;
 
 // The extra quad after every four rows spreads a transposing store over the memory banks.
 fn u_slot(term: u32, row_thread: u32) -> u32 {
-    return term * ROW_THREADS + term / 4u + row_thread;
+    return term * row_threads() + term / 4u + row_thread;
 }
 
 fn w_slot(term: u32, column_thread: u32) -> u32 {
-    return u_slot(DEPTH, 0u) + term * COLUMN_THREADS + column_thread;
+    return u_slot(depth(), 0u) + term * column_threads() + column_thread;
 }
 
 // The first row and column of a thread's sums, within the tile.
 fn thread_corner(thread: u32) -> vec2<u32> {
-    return 4u * vec2(thread / COLUMN_THREADS % ROW_THREADS, thread % COLUMN_THREADS);
+    return 4u * vec2(thread / column_threads() % row_threads(), thread % column_threads());
 }
 
 // The first row and column of a workgroup's tile, and its part of the sum.
 fn tile_corner(group: u32) -> vec3<u32> {
     let rest = group / params.column_tiles;
-    let column = params.first_column + group % params.column_tiles * 4u * COLUMN_THREADS;
-    return vec3(rest % params.row_tiles * 4u * ROW_THREADS, column, rest / params.row_tiles);
+    let column = params.first_column + group % params.column_tiles * 4u * column_threads();
+    return vec3(rest % params.row_tiles * 4u * row_threads(), column, rest / params.row_tiles);
 }
 
 // Whether this thread is in the first lane, which ends up with the sums.
 fn holds_sums(thread: u32) -> bool {
-    return thread < ROW_THREADS * COLUMN_THREADS;
+    return thread < row_threads() * column_threads();
 }
 
 fn stage(thread: u32, corner: vec2<u32>, first: u32, end: u32) {
-    for (var index = thread; index < ROW_THREADS * DEPTH / 4u; index += THREADS) {
+    for (var index = thread; index < row_threads() * depth() / 4u; index += THREADS) {
         // Neighbouring threads load neighbouring cells.
-        var at = vec2(index % ROW_THREADS, index / ROW_THREADS);
+        var at = vec2(index % row_threads(), index / row_threads());
         if SUM_OVER_FIBRES != LAST_MODE {
-            at = vec2(index / (DEPTH / 4u), index % (DEPTH / 4u));
+            at = vec2(index / (depth() / 4u), index % (depth() / 4u));
         }
         let row = corner.x + 4u * at.x;
         let term = 4u * at.y;
@@ -59,10 +53,10 @@ fn stage(thread: u32, corner: vec2<u32>, first: u32, end: u32) {
         tiles[u_slot(term + 2u, at.x)] = by_term[2];
         tiles[u_slot(term + 3u, at.x)] = by_term[3];
     }
-    for (var index = thread; index < COLUMN_THREADS * DEPTH; index += THREADS) {
-        var at = vec2(index % COLUMN_THREADS, index / COLUMN_THREADS);
+    for (var index = thread; index < column_threads() * depth(); index += THREADS) {
+        var at = vec2(index % column_threads(), index / column_threads());
         if params.operand_after > 1u {
-            at = vec2(index / DEPTH, index % DEPTH);
+            at = vec2(index / depth(), index % depth());
         }
         var values = quad();
         if first + at.y < end {
@@ -74,11 +68,11 @@ fn stage(thread: u32, corner: vec2<u32>, first: u32, end: u32) {
 
 // Adds up the lanes' values as a tree. The first lane gets the total.
 fn merge_lanes(thread: u32, value: quad) -> quad {
-    if ROW_THREADS * COLUMN_THREADS == THREADS {
+    if row_threads() * column_threads() == THREADS {
         return value;
     }
     tiles[thread] = value;
-    for (var half = THREADS / 2u; half >= ROW_THREADS * COLUMN_THREADS; half /= 2u) {
+    for (var half = THREADS / 2u; half >= row_threads() * column_threads(); half /= 2u) {
         workgroupBarrier();
         if thread < half {
             tiles[thread] += tiles[thread + half];
@@ -90,16 +84,16 @@ fn merge_lanes(thread: u32, value: quad) -> quad {
 }
 
 // result[r][c] is the sum for row r and column c from this thread's corner, over the terms of
-// the tile's part. `params.span`, the terms per part, is a multiple of DEPTH.
+// the tile's part. `params.span`, the terms per part, is a multiple of depth().
 fn tile_product(thread: u32, corner: vec3<u32>) -> square {
     let end = min((corner.z + 1u) * params.span, select(params.size, params.fibres, SUM_OVER_FIBRES));
     let own = thread_corner(thread) / 4u;
-    let per_lane = ROW_THREADS * COLUMN_THREADS;
+    let per_lane = row_threads() * column_threads();
     var sums = square();
-    for (var first = corner.z * params.span; first < end; first += DEPTH) {
+    for (var first = corner.z * params.span; first < end; first += depth()) {
         stage(thread, corner.xy, first, end);
         workgroupBarrier();
-        for (var term = thread / per_lane; term < DEPTH; term += THREADS / per_lane) {
+        for (var term = thread / per_lane; term < depth(); term += THREADS / per_lane) {
             let u = tiles[u_slot(term, own.x)];
             let w = tiles[w_slot(term, own.y)];
             sums[0] += u.x * w;

@@ -54,12 +54,14 @@ impl Trial {
     }
 
     /// Shapes that reach each kernel's edges: modes of 1, sizes just past a vector or a tile, a
-    /// mode past 65,535, eight modes, and arrays in several slabs.
+    /// mode past 65,535, eight modes, an array in several slabs, and one large enough for
+    /// pipelines of its own.
     pub fn awkward() -> Vec<Self> {
         vec![
             Self::new(&[1, 1], 1),
             Self::new(&[5, 1, 7], 3),
             Self::new(&[36, 20, 64], 16),
+            Self { modes: vec![1, 2], ..Self::new(&[100, 96, 112], 6) },
             Self::new(&[131, 67], 70),
             Self::new(&[3, 66_001], 5),
             Self { modes: vec![0, 3, 7], ..Self::new(&[2, 3, 1, 4, 2, 3, 2, 5], 2) },

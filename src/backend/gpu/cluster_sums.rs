@@ -1,5 +1,5 @@
 use super::Gpu;
-use super::params::{LONGEST_SUM, Params, THREADS, power_of_two, split};
+use super::params::{LONGEST_SUM, Params, THREADS, Tile, power_of_two, split};
 use super::queue::Dispatch;
 use super::shader::CLUSTER_SUMS;
 use crate::Result;
@@ -27,15 +27,12 @@ pub fn run(
     gpu.sum_of_parts(parts, &with_size(x.shape(), mode, clusters), |out| {
         gpu.dispatch(Dispatch {
             shader: &CLUSTER_SUMS,
-            constants: &[
-                ("SCALED", scales.is_some().into()),
-                ("FIBRE_THREADS", fibre_threads),
-                ("WINDOW", window),
-            ],
+            constants: &[("SCALED", scales.is_some().into())],
             params: Params {
                 span: span as u32,
                 row_tiles: row_tiles as u32,
                 column_tiles: column_tiles as u32,
+                tile: Tile::new(fibre_threads, lanes, window, window * THREADS / 4),
                 ..Params::new(fold, clusters)
             },
             groups: parts * row_tiles * column_tiles,

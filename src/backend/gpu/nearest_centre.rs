@@ -1,5 +1,5 @@
 use super::Gpu;
-use super::params::{LONGEST_SUM, Params, THREADS};
+use super::params::{LONGEST_SUM, Params, THREADS, layout_constants};
 use super::product::Tiling;
 use super::queue::Dispatch;
 use super::shader::{NEAREST_CENTRE, NEAREST_CENTRE_LABELS};
@@ -19,7 +19,7 @@ pub fn run(gpu: &Gpu, x: &Block<'_>, mode: usize, query: Query<'_>) -> Result<As
     for first_column in (0..clusters as u32).step_by(tiling.tile_columns()) {
         gpu.dispatch(Dispatch {
             shader: &NEAREST_CENTRE,
-            constants: &tiling.constants(fold),
+            constants: &layout_constants(fold),
             params: Params { first_column, column_tiles: 1, ..params },
             groups: tiling.row_tiles(),
             blocks: &[x, x, query.centres, query.biases, query.current, &standings],
@@ -34,7 +34,7 @@ pub fn run(gpu: &Gpu, x: &Block<'_>, mode: usize, query: Query<'_>) -> Result<As
     gpu.dispatch(Dispatch {
         shader: &NEAREST_CENTRE_LABELS,
         constants: &[("MARGINS", query.margins.into())],
-        params,
+        params: Params::new(fold, clusters),
         groups,
         blocks: &[&standings, query.current, &labels, &counts, &decrease, &margins],
     })?;

@@ -12,6 +12,10 @@ pub const FULL_GRID: usize = 1024;
 /// short for desktop watchdogs, and stays under the 65,535 loop iterations of older lavapipes.
 pub const LONGEST_SUM: usize = 16_384;
 
+/// From this many cells on, a kernel gets a pipeline compiled for its shape. Compiling takes as
+/// long as thousands of dispatches on fewer cells.
+const SPECIALISED_CELLS: usize = 1 << 20;
+
 /// The twin of `Params` in `shaders/shared/params.wgsl`. Each shader reads the fields it needs.
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -35,10 +39,42 @@ pub struct Params {
     pub first_column: u32,
     /// The length of the lists below, or of the kernel's own list.
     pub count: u32,
+    pub tile: Tile,
     pub extents: [u32; 8],
     pub starts: [u32; 8],
     pub source_strides: [u32; 8],
     pub target_strides: [u32; 8],
+}
+
+/// The shape of a workgroup's tile, for `shaders/shared/tile.wgsl`. Zero in other shaders.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Tile {
+    pub row_threads: u32,
+    pub column_threads: u32,
+    pub depth: u32,
+    /// Vectors of four reals in workgroup memory.
+    pub quads: u32,
+}
+
+impl Tile {
+    pub fn new(row_threads: usize, column_threads: usize, depth: usize, quads: usize) -> Self {
+        bytemuck::cast([row_threads, column_threads, depth, quads].map(|size| size as u32))
+    }
+
+    /// The overrides for an array of `cells`, on a device with room for `most_quads`.
+    pub fn constants(self, cells: usize, most_quads: usize) -> Vec<(&'static str, usize)> {
+        match self.quads {
+            0 => Vec::new(),
+            _ if cells < SPECIALISED_CELLS => vec![("TILE_QUADS", most_quads)],
+            quads => vec![
+                ("ROW_THREADS", self.row_threads as usize),
+                ("COLUMN_THREADS", self.column_threads as usize),
+                ("DEPTH", self.depth as usize),
+                ("TILE_QUADS", quads as usize),
+            ],
+        }
+    }
 }
 
 impl Params {
@@ -59,7 +95,8 @@ impl Params {
 /// The overrides of `shaders/shared/cells.wgsl`.
 pub fn layout_constants(fold: Fold) -> [(&'static str, usize); 2] {
     let run = if fold.after == 1 { fold.size } else { fold.after };
-    [("LAST_MODE", (fold.after == 1).into()), ("ALIGNED", run.is_multiple_of(4).into())]
+    let aligned = run.is_multiple_of(4) && fold.cells() >= SPECIALISED_CELLS;
+    [("LAST_MODE", (fold.after == 1).into()), ("ALIGNED", aligned.into())]
 }
 
 /// The least power of two that is at least `count`, within `least..=most`.
@@ -67,7 +104,7 @@ pub fn power_of_two(count: usize, least: usize, most: usize) -> usize {
     count.next_power_of_two().clamp(least, most)
 }
 
-/// `ROW_THREADS` of `shaders/shared/patch.wgsl`: a square patch, unless the array is thin.
+/// The row threads of `shaders/shared/patch.wgsl`: a square patch, unless the array is thin.
 pub fn patch_row_threads(fold: Fold) -> usize {
     let room = THREADS / power_of_two(fold.fibres().div_ceil(4), 4, 16);
     power_of_two(fold.size.div_ceil(4), 4, room)

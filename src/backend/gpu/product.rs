@@ -2,7 +2,7 @@
 //! `nearest_centre` share, and adds up sums that were split across workgroups.
 
 use super::Gpu;
-use super::params::{LONGEST_SUM, Params, THREADS, layout_constants, power_of_two, split};
+use super::params::{LONGEST_SUM, Params, THREADS, Tile, layout_constants, power_of_two, split};
 use super::queue::Dispatch;
 use super::shader::{SUM_PARTS, Shader};
 use crate::Result;
@@ -57,22 +57,13 @@ impl Tiling {
         self.row_tiles() * self.columns.div_ceil(self.tile_columns())
     }
 
-    pub fn constants(&self, fold: Fold) -> Vec<(&'static str, usize)> {
-        let tile = [
-            ("ROW_THREADS", self.row_threads),
-            ("COLUMN_THREADS", self.column_threads),
-            ("DEPTH", self.depth),
-            ("TILE_QUADS", self.quads()),
-        ];
-        [&tile[..], &layout_constants(fold)].concat()
-    }
-
     /// `params` with this grid, and the whole sum in one part.
     pub fn params(&self, params: Params) -> Params {
         Params {
             span: self.terms.next_multiple_of(self.depth) as u32,
             row_tiles: self.row_tiles() as u32,
             column_tiles: (self.tiles() / self.row_tiles()) as u32,
+            tile: Tile::new(self.row_threads, self.column_threads, self.depth, self.quads()),
             ..params
         }
     }
@@ -99,7 +90,7 @@ impl Product<'_> {
         gpu.sum_of_parts(parts, shape, |out| {
             gpu.dispatch(Dispatch {
                 shader,
-                constants: &tiling.constants(fold),
+                constants: &layout_constants(fold),
                 params: Params { span: span as u32, ..tiling.params(params) },
                 groups: parts * tiling.tiles(),
                 blocks: &[x, x, operand, out],

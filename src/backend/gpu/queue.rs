@@ -84,7 +84,9 @@ impl Gpu {
     pub(super) fn dispatch_in(&self, real: Kind, dispatch: Dispatch<'_>) -> Result<()> {
         let Dispatch { shader, constants, params, groups, blocks } = dispatch;
         let context = &*self.context;
-        let pipeline = context.pipeline(Variant { shader, real, constants: constants.to_vec() })?;
+        let tile = params.tile.constants(blocks[0].cells(), self.workgroup_quads());
+        let pipeline =
+            context.pipeline(Variant { shader, real, constants: [constants, &tile].concat() })?;
         let mut recording = lock(&self.recording);
         if recording.params.len() == SLOTS * SLOT_BYTES {
             recording.submit(context)?;

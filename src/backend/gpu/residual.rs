@@ -1,5 +1,5 @@
 use super::params::{
-    LONGEST_SUM, Params, THREADS, layout_constants, patch_row_threads, power_of_two, split,
+    LONGEST_SUM, Params, THREADS, Tile, layout_constants, patch_row_threads, power_of_two, split,
 };
 use super::queue::Dispatch;
 use super::shader::{RESIDUAL_KHATRI_RAO, RESIDUAL_STORED};
@@ -37,17 +37,12 @@ pub fn run(
         if labelled { 16 * per_factor } else { rank.div_ceil(depth) * (depth + 8 * per_factor) };
     let (span, parts) =
         split(fold.fibres(), row_tiles, patch, (patch, (LONGEST_SUM / loops).max(1) * patch));
-    let tile = [
-        ("ROW_THREADS", row_threads),
-        ("LABELLED", labelled.into()),
-        ("DEPTH", depth),
-        ("TILE_QUADS", (depth * width).max(THREADS)),
-    ];
+    let tile = Tile::new(row_threads, THREADS / row_threads, depth, (depth * width).max(THREADS));
     gpu.sum_of_parts(parts, &[fold.size], |out| {
         gpu.dispatch(Dispatch {
             shader,
-            constants: &[&tile[..], &layout_constants(fold)].concat(),
-            params: Params { span: span as u32, row_tiles: row_tiles as u32, ..params },
+            constants: &[&[("LABELLED", labelled.into())][..], &layout_constants(fold)].concat(),
+            params: Params { span: span as u32, row_tiles: row_tiles as u32, tile, ..params },
             groups: parts * row_tiles,
             blocks: &[x, x, operand, rows, rows, out],
         })

@@ -1,5 +1,5 @@
 use super::Gpu;
-use super::params::Params;
+use super::params::{Params, layout_constants};
 use super::product::Tiling;
 use super::queue::Dispatch;
 use super::shader::ROW_SOLVE;
@@ -22,7 +22,7 @@ pub fn run(
     for (second, [left, right, base, result]) in stages.into_iter().enumerate() {
         gpu.dispatch(Dispatch {
             shader: &ROW_SOLVE,
-            constants: &[tiling.constants(fold), vec![("SECOND", second)]].concat(),
+            constants: &[&layout_constants(fold)[..], &[("SECOND", second)]].concat(),
             params: tiling.params(Params::new(fold, rank)),
             groups: tiling.tiles(),
             blocks: &[left, left, right, base, result, &decrease],

@@ -34,23 +34,23 @@ macro_rules! shaders {
 
 shaders! {
     ACCUMULATE = "accumulate" [] [1] -> 1;
-    CLUSTER_SUMS = "cluster_sums" [] [1, 2, 3] -> 1;
+    CLUSTER_SUMS = "cluster_sums" ["tile"] [1, 2, 3] -> 1;
     GATHER = "gather" [] [1, 2, 3] -> 1;
-    GRAM = "gram" ["cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
+    GRAM = "gram" ["tile", "cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
     KHATRI_RAO = "khatri_rao" ["operand_khatri_rao"] [3] -> 1;
     LIMITS = "limits" [] [1] -> 1;
     MODE_PRODUCT = "mode_product"
-        ["cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
+        ["tile", "cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
     MTTKRP = "mttkrp"
-        ["cells", "operand_khatri_rao", "tile_product", "write_product"] [1, 2, 3] -> 1;
+        ["tile", "cells", "operand_khatri_rao", "tile_product", "write_product"] [1, 2, 3] -> 1;
     NEAREST_CENTRE = "nearest_centre"
-        ["cells", "operand_stored", "tile_product"] [1, 2, 3, 4, 5] -> 1;
+        ["tile", "cells", "operand_stored", "tile_product"] [1, 2, 3, 4, 5] -> 1;
     NEAREST_CENTRE_LABELS = "nearest_centre_labels" ["reduce"] [1, 2] -> 4;
-    RESIDUAL_KHATRI_RAO = "residual" ["cells", "operand_khatri_rao", "patch"] [1, 2, 3, 4, 5] -> 1;
-    RESIDUAL_STORED = "residual" ["cells", "operand_stored", "patch"] [1, 2, 3, 4, 5] -> 1;
-    ROW_SOLVE = "row_solve" ["cells", "operand_stored", "tile_product", "reduce"] [1, 2, 3, 4] -> 2;
+    RESIDUAL_KHATRI_RAO = "residual" ["tile", "cells", "operand_khatri_rao", "patch"] [1, 2, 3, 4, 5] -> 1;
+    RESIDUAL_STORED = "residual" ["tile", "cells", "operand_stored", "patch"] [1, 2, 3, 4, 5] -> 1;
+    ROW_SOLVE = "row_solve" ["tile", "cells", "operand_stored", "tile_product", "reduce"] [1, 2, 3, 4] -> 2;
     SUM_PARTS = "sum_parts" ["reduce"] [1] -> 1;
-    UNFOLD = "unfold" ["cells", "patch"] [1, 2] -> 1;
+    UNFOLD = "unfold" ["tile", "cells", "patch"] [1, 2] -> 1;
 }
 
 impl Shader {

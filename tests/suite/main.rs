@@ -1,0 +1,26 @@
+//! The integration tests. One that needs a GPU or the shared data shows as ignored without it,
+//! and fails instead if `MULTIWAY_REQUIRE` lists `gpu` or `shared`.
+
+mod hard_inputs;
+mod invariants;
+mod kernels;
+mod model_file;
+mod peers;
+mod planted;
+mod program;
+mod suite;
+mod support;
+
+use libtest_mimic::Arguments;
+
+fn main() -> std::process::ExitCode {
+    let mut suite = suite::Suite::new();
+    kernels::register(&mut suite);
+    peers::register(&mut suite);
+    planted::register(&mut suite);
+    invariants::register(&mut suite);
+    hard_inputs::register(&mut suite);
+    model_file::register(&mut suite);
+    program::register(&mut suite);
+    libtest_mimic::run(&Arguments::from_args(), suite.trials).exit_code()
+}

@@ -1,0 +1,92 @@
+//! Models, data and comparisons that several tests use.
+
+use multiway::{Core, Device, FitOptions, Mode, Model, ModelOptions, SimulateOptions, Simulation};
+use ndarray::{Array2, ArrayD, ArrayRef, Dimension, IxDyn};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+/// The shape that [`MODELS`] suit.
+pub const SHAPE: [usize; 3] = [24, 15, 12];
+
+/// A model of every kind: its name, its modes and its core.
+pub const MODELS: [(&str, &str, Core); 9] = [
+    ("cp", "components:3,components:3,components:3", Core::Diagonal),
+    ("tucker", "components:3,components:2,components:4", Core::Free),
+    ("tucker1", "full,components:3,full", Core::Free),
+    ("kmeans", "partition:4,full,full", Core::Free),
+    ("partition", "partition:3,partition:2,partition:3", Core::Free),
+    ("hybrid", "partition:4,components:2,components:3", Core::Free),
+    ("two_partitions", "components:3,partition:3,partition:2", Core::Free),
+    ("clustered_cp", "components:3,partition:3,components:3", Core::Diagonal),
+    ("diagonal_partitions", "partition:2,partition:2,components:2", Core::Diagonal),
+];
+
+pub fn model(modes: &str, core: Core) -> ModelOptions {
+    ModelOptions::custom(modes.split(',').map(|mode| mode.parse::<Mode>().unwrap()), core)
+}
+
+pub fn on(device: Device, model: ModelOptions) -> FitOptions {
+    let mut options = FitOptions::from(model);
+    options.device = device;
+    options
+}
+
+pub fn plant(shape: &[usize], model: &ModelOptions, noise: f64) -> Simulation {
+    let mut options = SimulateOptions::new(shape, model.clone());
+    options.noise = noise;
+    multiway::simulate(&options).unwrap()
+}
+
+/// Cells uniform between 0 and 1.
+pub fn random(shape: &[usize], seed: u64) -> ArrayD<f64> {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    ArrayD::from_shape_simple_fn(shape, || random.random())
+}
+
+#[track_caller]
+pub fn assert_near(actual: f64, expected: f64, tolerance: f64) {
+    assert!((actual - expected).abs() <= tolerance * expected.abs(), "{actual} is not {expected}");
+}
+
+/// Compares cell by cell, relative to the largest.
+#[track_caller]
+pub fn assert_close<D: Dimension>(a: &ArrayRef<f64, D>, b: &ArrayRef<f64, D>, tolerance: f64) {
+    assert_eq!(a.shape(), b.shape());
+    let largest = b.fold(0.0, |largest: f64, cell| largest.max(cell.abs()));
+    for (a, b) in a.iter().zip(b) {
+        assert!((a - b).abs() <= tolerance * largest, "{a} is not {b}, beside {largest}");
+    }
+}
+
+/// The same labels and factors, and a core that is `unit` times as large.
+#[track_caller]
+pub fn assert_same_model(a: &Model, b: &Model, unit: f64, tolerance: f64) {
+    for mode in 0..a.shape().len() {
+        assert_eq!(a.labels(mode), b.labels(mode), "mode {mode}");
+        if let Some(factor) = a.factor(mode) {
+            assert_close(factor, b.factor(mode).unwrap(), tolerance);
+        }
+    }
+    assert_close(a.core(), &(b.core() * unit), tolerance);
+}
+
+/// The model's cells from its definition, by none of the library's code.
+pub fn rebuild(model: &Model) -> ArrayD<f64> {
+    let (shape, core) = (model.shape(), model.core());
+    let sizes = |mode: usize| (shape[mode], core.shape()[mode % core.ndim()]);
+    let matrix = |mode: usize| match (model.factor(mode), model.labels(mode)) {
+        (Some(factor), _) => factor.clone(),
+        (_, labels) => Array2::from_shape_fn(sizes(mode), |(i, k)| {
+            f64::from(labels.map_or(i, |labels| labels[i] as usize) == k)
+        }),
+    };
+    let matrices: Vec<_> = (0..shape.len()).map(matrix).collect();
+    let cell = |index: IxDyn| {
+        let terms = core.indexed_iter().map(|(place, weight)| {
+            let entry = |mode: usize| matrices[mode][[index[mode], place[mode % core.ndim()]]];
+            weight * (0..shape.len()).map(entry).product::<f64>()
+        });
+        terms.sum()
+    };
+    ArrayD::from_shape_fn(shape, cell)
+}
