@@ -18,8 +18,8 @@ from typing import Any
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(name, None)
 
-import numpy as np  # noqa: E402
-from threadpoolctl import threadpool_info  # noqa: E402
+import numpy as np
+from threadpoolctl import threadpool_info
 
 TYPES = {"f32": np.float32, "f64": np.float64}
 

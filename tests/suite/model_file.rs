@@ -26,16 +26,13 @@ fn saved(modes: &str, core: Core, path: &Path) -> Model {
 
 fn members(path: &Path) -> Vec<(String, Vec<u8>)> {
     let mut archive = ZipArchive::new(File::open(path).unwrap()).unwrap();
+    let count = archive.len();
     let read = |index| {
         let (mut member, mut bytes) = (archive.by_index(index).unwrap(), Vec::new());
         member.read_to_end(&mut bytes).unwrap();
         (member.name().unwrap().to_string(), bytes)
     };
-    (0..members_in(path)).map(read).collect()
-}
-
-fn members_in(path: &Path) -> usize {
-    ZipArchive::new(File::open(path).unwrap()).unwrap().len()
+    (0..count).map(read).collect()
 }
 
 fn loses_nothing() {

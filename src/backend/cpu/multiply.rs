@@ -3,14 +3,13 @@
 //! A's cells are broadcast one by one, so A may have any strides. B and C are read and written
 //! as vectors along their rows.
 
+use std::hint::black_box;
+
 use faer::{MatMut, MatRef};
 use pulp::{Simd, WithSimd};
 
-use super::prefetch::Prefetch;
+use super::prefetch::{FIRST_LEVEL, LINE, Prefetch, touch};
 use super::{Cpu, Lanes};
-
-/// Steps of the sum between two rounds of prefetching.
-const BURST: usize = 8;
 
 /// Whether a product replaces C or is added to it.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,14 +63,14 @@ impl<T: Lanes> WithSimd for Product<'_, T> {
         let vectors = columns.div_ceil(lanes);
         let panels = vectors.div_ceil(widest);
         let tiles = panels * rows.div_ceil(tallest[vectors.div_ceil(panels) - 1]);
-        let mut prefetch = Prefetch::new(ahead, tiles * depth.div_ceil(BURST));
+        let mut prefetch = Prefetch::new(ahead, tiles, depth);
 
         let mut vector = 0;
         for panels_left in (1..=panels).rev() {
             // Rounding down leaves the last panel the widest, so it has two vectors if any does.
             let width = (vectors - vector) / panels_left;
             let column = vector * lanes;
-            let mut row = 0;
+            let (mut row, mut turn) = (0, 0);
             while row < rows {
                 let height = tile_height(rows - row, tallest[width - 1]);
                 let tile = Tile {
@@ -85,6 +84,7 @@ impl<T: Lanes> WithSimd for Product<'_, T> {
                     c_stride: c.row_stride(),
                     last_vector: ((width - 1) * lanes).min(columns - lanes - column),
                     depth,
+                    next_panel: width * lanes * size_of::<T>() + turn * 2 * LINE,
                     update,
                 };
                 macro_rules! run_tile {
@@ -105,7 +105,7 @@ impl<T: Lanes> WithSimd for Product<'_, T> {
                     3: 1 2 3 4 5 6 8;
                     4: 1 2 3 4 5 6;
                 }
-                row += height;
+                (row, turn) = (row + height, (turn + 1) % 3);
             }
             vector += width;
         }
@@ -140,6 +140,8 @@ struct Tile<T> {
     /// mask: both compute the same values for the shared columns.
     last_vector: usize,
     depth: usize,
+    /// Bytes from this tile's columns of B to two cache lines of the next panel's.
+    next_panel: usize,
     update: Update,
 }
 
@@ -158,26 +160,38 @@ impl<T: Lanes> Tile<T> {
             // SAFETY: every offset is a row below ROWS, a step below `depth` and a vector that
             // starts by `last_vector`, which the caller vouches for.
             || unsafe {
-                let start =
-                    |v| if v + 1 == VECTORS { self.last_vector } else { v * T::lanes::<S>() };
-                let (mut a, mut b) = (self.a, self.b);
+                // Hidden from the optimiser, which would chain each row's address to the last.
+                let (mut bases, offsets) = black_box((
+                    [0, 4, 8].map(|row| self.a.wrapping_offset(row * self.a_strides.0)),
+                    [1, 2, 3].map(|row| row * self.a_strides.0),
+                ));
+                let (mut b, last_vector) = (self.b, self.last_vector);
+                let (a_step, b_step) = (self.a_strides.1, self.b_stride);
+                let start = |v| if v + 1 == VECTORS { last_vector } else { v * T::lanes::<S>() };
                 let mut sums = [[T::splat(simd, T::ZERO); VECTORS]; ROWS];
-                for first in (0..self.depth).step_by(BURST) {
+                let (mut left, burst, next_panel) = (self.depth, prefetch.burst, self.next_panel);
+                while left > 0 {
                     prefetch.step();
-                    for _ in first..self.depth.min(first + BURST) {
+                    for _ in 0..left.min(burst) {
                         let mut row_of_b = [T::splat(simd, T::ZERO); VECTORS];
                         for (v, vector) in row_of_b.iter_mut().enumerate() {
                             *vector = b.add(start(v)).cast::<T::Vector<S>>().read_unaligned();
                         }
                         for (r, row) in sums.iter_mut().enumerate() {
-                            let cell = T::splat(simd, *a.offset(r as isize * self.a_strides.0));
+                            let offset = if r % 4 == 0 { 0 } else { offsets[r % 4 - 1] };
+                            let cell = T::splat(simd, *bases[r / 4].offset(offset));
                             for (sum, &vector) in row.iter_mut().zip(&row_of_b) {
                                 *sum = T::mul_add(simd, [cell, vector, *sum]);
                             }
                         }
-                        a = a.wrapping_offset(self.a_strides.1);
-                        b = b.wrapping_offset(self.b_stride);
+                        if VECTORS > 1 {
+                            touch::<FIRST_LEVEL>(b.wrapping_byte_add(next_panel).cast());
+                            touch::<FIRST_LEVEL>(b.wrapping_byte_add(next_panel + LINE).cast());
+                        }
+                        bases = bases.map(|base| base.wrapping_offset(a_step));
+                        b = b.wrapping_offset(b_step);
                     }
+                    left = left.saturating_sub(burst);
                 }
                 for (r, row) in sums.iter_mut().enumerate() {
                     let c = self.c.offset(r as isize * self.c_stride);

@@ -5,7 +5,12 @@
 
 use faer::MatRef;
 
-const LINE: usize = 64;
+pub const LINE: usize = 64;
+/// The cache that [`touch`] fetches into.
+pub const FIRST_LEVEL: bool = true;
+pub const SECOND_LEVEL: bool = false;
+/// Lines requested together. Many more would fill the queue of misses, and stall the sums.
+const LINES_PER_STEP: usize = 6;
 
 /// A cursor that walks through a matrix in memory order, a few cache lines at a time.
 pub struct Prefetch {
@@ -17,12 +22,14 @@ pub struct Prefetch {
     gap: isize,
     runs_left: usize,
     lines_per_step: usize,
+    /// Terms of a sum between two calls of [`step`](Self::step).
+    pub burst: usize,
 }
 
 impl Prefetch {
-    /// Spreads `matrix` over `steps` calls of [`step`](Self::step).
+    /// Spreads `matrix` over as many sums as there are `tiles`, each of `depth` terms.
     #[inline(always)]
-    pub fn new<T>(matrix: Option<MatRef<'_, T>>, steps: usize) -> Self {
+    pub fn new<T>(matrix: Option<MatRef<'_, T>>, tiles: usize, depth: usize) -> Self {
         let by_rows = matrix.map(|m| if m.row_stride() == 1 { m.transpose() } else { m });
         let (next, mut runs, mut length, stride) = match by_rows {
             Some(m) if m.col_stride() == 1 => (m.as_ptr(), m.nrows(), m.ncols(), m.row_stride()),
@@ -33,13 +40,17 @@ impl Prefetch {
         }
         // One more, because a run rarely starts on a line.
         let lines_per_run = (length * size_of::<T>()).div_ceil(LINE) + 1;
+        // A little fast, so that the last lines have arrived when their turn comes.
+        let lines = runs * lines_per_run * 9 / 8;
+        let burst = (LINES_PER_STEP * tiles * depth / lines.max(1)).clamp(4, 64);
         Self {
+            burst,
             next: next.cast(),
             lines_left_in_run: lines_per_run,
             lines_per_run,
             gap: stride * size_of::<T>() as isize - (lines_per_run * LINE) as isize,
             runs_left: runs,
-            lines_per_step: (runs * lines_per_run).div_ceil(steps.max(1)),
+            lines_per_step: lines.div_ceil((tiles * depth.div_ceil(burst)).max(1)),
         }
     }
 
@@ -49,7 +60,7 @@ impl Prefetch {
         while wanted > 0 && self.runs_left > 0 {
             let lines = wanted.min(self.lines_left_in_run);
             for _ in 0..lines {
-                touch(self.next);
+                touch::<SECOND_LEVEL>(self.next);
                 self.next = self.next.wrapping_add(LINE);
             }
             wanted -= lines;
@@ -64,16 +75,27 @@ impl Prefetch {
 }
 
 #[inline(always)]
-fn touch(_address: *const u8) {
+pub fn touch<const LEVEL: bool>(_address: *const u8) {
     // SAFETY: a prefetch is a hint that never faults, and every x86-64 processor has it.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(_address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match LEVEL {
+            FIRST_LEVEL => _mm_prefetch::<_MM_HINT_T0>(_address.cast()),
+            SECOND_LEVEL => _mm_prefetch::<_MM_HINT_T1>(_address.cast()),
+        }
     }
     // SAFETY: likewise on every AArch64 processor.
     #[cfg(target_arch = "aarch64")]
     unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) _address, options(nostack, readonly));
+        use std::arch::asm;
+        match LEVEL {
+            FIRST_LEVEL => {
+                asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly))
+            }
+            SECOND_LEVEL => {
+                asm!("prfm pldl2keep, [{}]", in(reg) _address, options(nostack, readonly))
+            }
+        }
     }
 }
