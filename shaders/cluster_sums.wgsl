@@ -4,12 +4,14 @@
 // sums of its own, so there are no atomics and the order is fixed. Each cell is read once, by
 // the workgroup whose window holds its cluster.
 
-@group(0) @binding(1) var<storage, read> cells: array<real>;
 @group(0) @binding(2) var<storage, read> labels: array<u32>;
 @group(0) @binding(3) var<storage, read> scales: array<real>;
+// With MOVED, the labels before: the result is then the change in the sums.
+@group(0) @binding(4) var<storage, read> previous: array<u32>;
 @group(0) @binding(8) var<storage, read_write> parts: array<real>;
 
 override SCALED: bool;
+override MOVED: bool;
 override SLOTS: u32 = 4u * TILE_QUADS;
 
 var<workgroup> sums: array<real, SLOTS>;
@@ -39,8 +41,18 @@ fn main(
         for (var i = part * params.span + thread / row_threads(); i < end; i += lanes) {
             // A label below the window wraps around to a large number.
             let k = labels[i] - first_cluster;
-            if k < depth() {
-                sums[k * THREADS + thread] += cells[start + i * params.after];
+            var left = ~0u;
+            if MOVED {
+                left = previous[i] - first_cluster;
+            }
+            if k != left && min(k, left) < depth() {
+                let value = cell(start + i * params.after);
+                if k < depth() {
+                    sums[k * THREADS + thread] += value;
+                }
+                if left < depth() {
+                    sums[left * THREADS + thread] -= value;
+                }
             }
         }
     }

@@ -1,6 +1,5 @@
 // Y(n)[i, f] = scales[k] · X(n)[k, f] with k = indices[i], for `count` indices.
 
-@group(0) @binding(1) var<storage, read> cells: array<real>;
 @group(0) @binding(2) var<storage, read> indices: array<u32>;
 @group(0) @binding(3) var<storage, read> scales: array<real>;
 @group(0) @binding(8) var<storage, read_write> picked: array<real>;
@@ -13,15 +12,15 @@ fn main(
     @builtin(workgroup_id) id: vec3<u32>,
     @builtin(num_workgroups) grid: vec3<u32>,
 ) {
-    let cell = group_index(id, grid) * THREADS + thread;
-    if cell >= params.count * params.fibres {
+    let place = group_index(id, grid) * THREADS + thread;
+    if place >= params.count * params.fibres {
         return;
     }
-    let row = cell / params.after;
+    let row = place / params.after;
     let k = indices[row % params.count];
-    var value = cells[(row / params.count * params.size + k) * params.after + cell % params.after];
+    var value = cell((row / params.count * params.size + k) * params.after + place % params.after);
     if SCALED {
         value *= scales[k];
     }
-    picked[cell] = value;
+    picked[place] = value;
 }

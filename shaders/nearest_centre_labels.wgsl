@@ -36,8 +36,8 @@ fn main(
         } else {
             atomicAdd(&counts[label], 1u);
         }
-        if MARGINS && params.columns > 1u {
-            margins[element] = standing.y - standing.x;
+        if MARGINS {
+            margins[element] = select(real(0.0), standing.y - standing.x, params.columns > 1u);
         }
     }
     fall = reduce(thread, fall, 1u);

@@ -1,5 +1,5 @@
 // Two dispatches, each a product with a small matrix:
-// first E = Y − A·G, then A + Δ with Δ = E·G⁺, and each workgroup's share of Σ E ∘ Δ.
+// first E = Y − A·G, then A + Δ with Δ = E·G⁺, and each workgroup's column sums of E ∘ Δ.
 
 // Y, then A.
 @group(0) @binding(4) var<storage, read> base: array<real>;
@@ -22,18 +22,21 @@ fn main(
     let corner = tile_corner(group);
     var product = tile_product(thread, corner);
     let own = corner.xy + thread_corner(thread);
-    var fall = real(0.0);
+    var falls = quad();
     for (var r = 0u; r < 4u && own.x + r < params.fibres && holds_sums(thread); r++) {
         for (var c = 0u; c < 4u && own.y + c < params.columns; c++) {
             let at = (own.x + r) * params.columns + own.y + c;
             result[at] = base[at] + select(-product[r][c], product[r][c], SECOND);
-            fall += cells[at] * product[r][c];
+            falls[c] += cell(at) * product[r][c];
         }
     }
     if SECOND {
-        fall = reduce(thread, fall, 1u);
-        if thread == 0u {
-            decrease[group] = fall;
+        for (var c = 0u; c < 4u; c++) {
+            let fall = reduce(thread, falls[c], column_threads());
+            if thread < column_threads() && own.y + c < params.columns {
+                decrease[group / params.column_tiles * params.columns + own.y + c] = fall;
+            }
+            workgroupBarrier();
         }
     }
 }

@@ -99,6 +99,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn overflow() -> Self {
+        Self::Input("the fit overflowed its number format; use --precision f64".into())
+    }
+
     pub(crate) fn reading(path: &Path) -> impl Fn(std::io::Error) -> Self {
         move |source| Self::File { action: "read", path: path.into(), source }
     }

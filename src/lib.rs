@@ -19,18 +19,22 @@ pub mod bench;
 pub mod cli;
 mod commands;
 mod data;
+mod devices;
 mod error;
 mod io;
 mod linalg;
 mod memory;
 mod options;
+#[cfg(feature = "python")]
+mod python;
 mod random;
 mod reduction;
+mod report;
 mod search;
 
 pub use backend::{Device, Precision};
 pub use commands::{fit, fit_with, simulate};
-pub use data::{Dense, Element, MAX_MODES, Preprocessing, Real};
+pub use data::{Dense, Element, MAX_MODES, ModeNames, Preprocessing, Real};
 pub use error::{Error, Result};
 pub use io::NpyFile;
 pub use options::{FitOptions, Init, Link, Loss, ModelOptions, SimulateOptions};

@@ -17,9 +17,9 @@ fn from_faer(matrix: MatRef<'_, f64>) -> Array2<f64> {
 /// The eigenvalues of a symmetric matrix, largest first, and its eigenvectors as columns.
 pub fn eigen(symmetric: &Array2<f64>) -> Result<(Array1<f64>, Array2<f64>)> {
     let largest = symmetric.fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
-    let solved = to_faer(&(symmetric / largest)).self_adjoint_eigen(Side::Lower).map_err(|_| {
-        Error::Input("the fit overflowed its number format; use --precision f64".into())
-    })?;
+    let solved = to_faer(&(symmetric / largest))
+        .self_adjoint_eigen(Side::Lower)
+        .map_err(|_| Error::overflow())?;
     let values = solved.S().column_vector().iter().rev().map(|value| value * largest).collect();
     Ok((values, from_faer(solved.U().reverse_cols())))
 }

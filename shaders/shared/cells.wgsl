@@ -2,9 +2,8 @@
 
 alias square = mat4x4<real>;
 
-// The same buffer, twice.
-@group(0) @binding(1) var<storage, read> cells: array<real>;
-@group(0) @binding(2) var<storage, read> quads: array<quad>;
+// The buffer of X again, for vector loads.
+@group(0) @binding(2) var<storage, read> quads: array<quad_word>;
 
 // Whether the elements are neighbours in memory. Otherwise the fibres are.
 override LAST_MODE: bool;
@@ -18,7 +17,7 @@ fn elements_quad(element: u32, fibre: u32) -> quad {
     }
     let first = fibre * params.size;
     if ALIGNED {
-        return quads[(first + element) / 4u];
+        return quad_in(quads[(first + element) / 4u]);
     }
     return masked(first + element + STEPS, element + STEPS < vec4(params.size));
 }
@@ -30,14 +29,14 @@ fn fibres_quad(element: u32, starts: vec4<u32>, inside: vec4<bool>) -> quad {
     }
     let offsets = starts + element * params.after;
     if ALIGNED {
-        return quads[offsets.x / 4u];
+        return quad_in(quads[offsets.x / 4u]);
     }
     return masked(offsets, inside);
 }
 
 fn masked(offsets: vec4<u32>, inside: vec4<bool>) -> quad {
     let at = select(vec4(0u), offsets, inside);
-    return select(quad(), quad(cells[at.x], cells[at.y], cells[at.z], cells[at.w]), inside);
+    return select(quad(), quad(cell(at.x), cell(at.y), cell(at.z), cell(at.w)), inside);
 }
 
 // result[e][f] = X(n)[element + e, fibre + f], or 0 outside. Both starts are multiples of 4.

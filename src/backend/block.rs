@@ -2,8 +2,12 @@
 
 use std::any::TypeId;
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 use ndarray::{Array2, ArrayD, ArrayRef, Dimension};
+use rayon::prelude::*;
 
 use super::gpu::Buffer;
 use crate::data::{Element, Real, describe_shape, same_type};
@@ -12,6 +16,8 @@ use crate::{Error, Result};
 /// What a block's cells are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
+    /// Half precision, in which a GPU can store the data that its kernels read.
+    F16,
     /// Single precision.
     F32,
     /// Double precision.
@@ -26,12 +32,20 @@ pub enum Kind {
 impl Kind {
     /// Bytes per cell.
     pub fn bytes(self) -> usize {
-        if self == Self::F64 { 8 } else { 4 }
+        match self {
+            Self::F16 => 2,
+            Self::F64 => 8,
+            _ => 4,
+        }
     }
 
     /// The relative spacing of neighbouring values.
     pub fn epsilon(self) -> f64 {
-        if self == Self::F64 { f64::EPSILON } else { f32::EPSILON.into() }
+        match self {
+            Self::F16 => f16::EPSILON.into(),
+            Self::F64 => f64::EPSILON,
+            _ => f32::EPSILON.into(),
+        }
     }
 
     pub(super) fn of<T: Real>() -> Self {
@@ -47,10 +61,10 @@ pub struct Block<'a> {
 }
 
 enum Storage<'a> {
-    /// Cells of four bytes: f32 or indices.
+    /// Words of four bytes: f32, indices, or pairs of f16.
     Narrow(Cow<'a, [u32]>),
     Wide(Cow<'a, [f64]>),
-    Device(Buffer),
+    Device(Arc<Buffer>),
 }
 
 impl<'a> Block<'a> {
@@ -107,13 +121,13 @@ impl<'a> Block<'a> {
         let cells = checked_cells(shape)?;
         let storage = match kind {
             Kind::F64 => Storage::Wide(crate::memory::zeros(cells).into()),
-            _ => Storage::Narrow(crate::memory::zeros(cells).into()),
+            _ => Storage::Narrow(crate::memory::zeros((cells * kind.bytes()).div_ceil(4)).into()),
         };
         Ok(Self { shape: shape.to_vec(), kind, storage })
     }
 
     pub(super) fn on_device(kind: Kind, shape: &[usize], buffer: Buffer) -> Self {
-        Self { shape: shape.to_vec(), kind, storage: Storage::Device(buffer) }
+        Self { shape: shape.to_vec(), kind, storage: Storage::Device(buffer.into()) }
     }
 
     /// The size of each mode.
@@ -158,6 +172,7 @@ impl<'a> Block<'a> {
     pub fn to_vec(&self) -> Result<Vec<f64>> {
         Ok(match self.kind {
             Kind::F64 => self.values::<f64>()?.to_vec(),
+            Kind::F16 => self.borrowed()?.converted(Kind::F32)?.to_vec()?,
             Kind::F32 => self.values::<f32>()?.iter().map(|&cell| cell.into()).collect(),
             Kind::Index { .. } => self.indices()?.iter().map(|&cell| cell.into()).collect(),
         })
@@ -219,18 +234,38 @@ impl<'a> Block<'a> {
         if let Storage::Device(buffer) = &self.storage { Some(buffer) } else { None }
     }
 
+    /// The same cells in another shape.
+    pub(crate) fn reshaped(self, shape: Vec<usize>) -> Self {
+        assert_eq!(self.cells(), shape.iter().product::<usize>());
+        Self { shape, ..self }
+    }
+
     /// A host block that shares this one's cells.
     pub(crate) fn borrowed(&self) -> Result<Block<'_>> {
+        self.bytes().and(Ok(self.view()))
+    }
+
+    /// A block that shares this one's cells, wherever they are.
+    pub(crate) fn view(&self) -> Block<'_> {
         let storage = match &self.storage {
             Storage::Narrow(cells) => Storage::Narrow(Cow::Borrowed(&**cells)),
             Storage::Wide(cells) => Storage::Wide(Cow::Borrowed(&**cells)),
-            Storage::Device(_) => return Err(not_on_host()),
+            Storage::Device(buffer) => Storage::Device(buffer.clone()),
         };
-        Ok(Block { shape: self.shape.clone(), kind: self.kind, storage })
+        Block { shape: self.shape.clone(), kind: self.kind, storage }
+    }
+
+    /// The vector of a host block of type `T` that owns its cells.
+    pub fn into_owned_values<T: Real>(self) -> Option<Vec<T>> {
+        match self.storage {
+            Storage::Narrow(Cow::Owned(cells)) => bytemuck::try_cast_vec(cells).ok(),
+            Storage::Wide(Cow::Owned(cells)) => bytemuck::try_cast_vec(cells).ok(),
+            _ => None,
+        }
     }
 
     /// This host block with cells of its own.
-    pub(super) fn into_owned(self) -> Result<Block<'static>> {
+    pub(crate) fn into_owned(self) -> Result<Block<'static>> {
         let storage = match self.storage {
             Storage::Narrow(cells) => Storage::Narrow(cells.into_owned().into()),
             Storage::Wide(cells) => Storage::Wide(cells.into_owned().into()),
@@ -240,13 +275,33 @@ impl<'a> Block<'a> {
     }
 
     /// This host block with its real numbers as `real`.
-    pub(crate) fn converted(self, real: Kind) -> Result<Self> {
+    pub fn converted(self, real: Kind) -> Result<Self> {
+        const PIECE: usize = 1 << 16;
         checked_cells(&self.shape)?;
         match (self.kind, real) {
             (Kind::F32, Kind::F64) => Self::new(&self.shape, self.to_vec()?),
             (Kind::F64, Kind::F32) => {
                 let cells: Vec<f32> = self.values::<f64>()?.iter().map(|&x| x as f32).collect();
                 Self::new(&self.shape, cells)
+            }
+            (Kind::F32, Kind::F16) => {
+                let mut halved = Block::zeros(real, &self.shape)?;
+                let halves =
+                    &mut bytemuck::cast_slice_mut::<_, f16>(halved.bytes_mut()?)[..self.cells()];
+                let pieces = halves.par_chunks_mut(PIECE).zip(self.values()?.par_chunks(PIECE));
+                pieces.for_each(|(halves, cells)| halves.convert_from_f32_slice(cells));
+                Ok(halved)
+            }
+            (Kind::F16, Kind::F32) => {
+                let mut widened = Block::zeros(real, &self.shape)?;
+                let halves = &bytemuck::cast_slice::<_, f16>(self.bytes()?)[..self.cells()];
+                let pieces =
+                    halves.par_chunks(PIECE).zip(widened.values_mut()?.par_chunks_mut(PIECE));
+                pieces.for_each(|(halves, cells)| halves.convert_to_f32_slice(cells));
+                Ok(widened)
+            }
+            (Kind::F16, Kind::F64) | (Kind::F64, Kind::F16) => {
+                self.converted(Kind::F32)?.converted(real)
             }
             _ => Ok(self),
         }

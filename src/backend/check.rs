@@ -104,6 +104,34 @@ pub fn cluster_sums(
     Ok((fold, clusters))
 }
 
+/// The fold of `x` and the number of clusters.
+pub fn moved_sums(
+    x: &Block<'_>,
+    mode: usize,
+    from: &Block<'_>,
+    to: &Block<'_>,
+) -> Result<(Fold, usize)> {
+    from.expect(to.kind())?;
+    cluster_sums(x, mode, from, None).and(cluster_sums(x, mode, to, None))
+}
+
+/// The fold of `x`, and that of the result around its `columns`.
+pub fn diagonal_product(
+    x: &Block<'_>,
+    mode: usize,
+    columns: usize,
+    matrix: &Block<'_>,
+) -> Result<(Fold, Fold)> {
+    let (summed, rank) = (fold(x.shape(), mode)?, fold(x.shape(), columns)?.size);
+    if mode == columns {
+        return Err(Error::Input(format!(
+            "mode {mode} cannot both be summed and hold the columns"
+        )));
+    }
+    shape("a factor", matrix, &[summed.size, rank])?;
+    Ok((summed, Fold::new(&with_size(x.shape(), mode, 1), columns)))
+}
+
 /// The fold of `x` and the number of elements gathered.
 pub fn gather(
     x: &Block<'_>,
@@ -146,6 +174,11 @@ pub fn nearest_centre(x: &[usize], mode: usize, query: Query<'_>) -> Result<(Fol
     shape("the biases", query.biases, &[clusters])?;
     shape("the labels", query.current, &[fold.size])?;
     query.current.expect(super::Kind::Index { bound: clusters })?;
+    if let Some(bounds) = query.bounds {
+        shape("the squares", bounds.squares, &[fold.size])?;
+        shape("the slack", bounds.slack, &[fold.size])?;
+        shape("the drifts", bounds.drifts, &[clusters])?;
+    }
     Ok((fold, rank(clusters)?))
 }
 

@@ -40,6 +40,8 @@ pub enum Precision {
     F64,
     /// Single precision
     F32,
+    /// The data rounded to half precision, with sums in f32
+    F16,
 }
 
 impl fmt::Display for Device {
@@ -81,8 +83,8 @@ pub struct Placement {
     pub device: Device,
     pub precision: Precision,
     pub cells: usize,
-    /// The cells are f64 already, so that f32 sweeps on the CPU would first have to convert them.
-    pub stored_in_f64: bool,
+    /// The cells are f64, and f32 sweeps on the CPU would not repay converting them.
+    pub stays_in_f64: bool,
     /// The variation to be fitted is too small a part of the cells' size for f32.
     pub needs_f64: bool,
 }
@@ -104,14 +106,14 @@ impl Placement {
             },
         };
         let wide =
-            self.device == Device::Reference || self.stored_in_f64 || self.cells <= SMALL_CELLS;
+            self.device == Device::Reference || self.stays_in_f64 || self.cells <= SMALL_CELLS;
         Ok((open(self.device, self.real(wide))?, reason))
     }
 
     fn real(self, prefer_f64: bool) -> Kind {
         match self.precision {
             Precision::Auto if prefer_f64 || self.needs_f64 => Kind::F64,
-            Precision::Auto | Precision::F32 => Kind::F32,
+            Precision::Auto | Precision::F32 | Precision::F16 => Kind::F32,
             Precision::F64 => Kind::F64,
         }
     }

@@ -11,12 +11,18 @@ macro_rules! forward_kernels {
             cluster_sums(
                 x: &Block<'_>, mode: usize, labels: &Block<'_>, scales: Option<&Block<'_>>
             ) -> Block<'static>;
+            diagonal_product(
+                x: &Block<'_>, mode: usize, columns: usize, matrix: &Block<'_>
+            ) -> Block<'static>;
             gather(
                 x: &Block<'_>, mode: usize, indices: &Block<'_>, scales: Option<&Block<'_>>
             ) -> Block<'static>;
             gram(x: &Block<'_>, y: &Block<'_>, mode: usize) -> Block<'static>;
             khatri_rao(factors: &[&Block<'_>]) -> Block<'static>;
             mode_product(x: &Block<'_>, mode: usize, matrix: &Block<'_>) -> Block<'static>;
+            moved_sums(
+                x: &Block<'_>, mode: usize, from: &Block<'_>, to: &Block<'_>
+            ) -> Block<'static>;
             mttkrp(x: &Block<'_>, mode: usize, others: &[&Block<'_>]) -> Block<'static>;
             nearest_centre(
                 x: &Block<'_>, mode: usize, query: super::Query<'_>

@@ -30,12 +30,12 @@ mod verify;
 use ndarray::{Array2, ArrayD, ArrayViewD};
 
 pub use array::{Array, Decomposition, Factor, Nearest};
-pub(crate) use array::{compress_block, expand_block};
+pub(crate) use array::{Storage, columns_of, compress_block, concatenate, expand_block};
 pub use block::{Block, Kind};
 pub use choice::{Device, GPU_THRESHOLD_CELLS, Precision};
 pub(crate) use choice::{Placement, open};
 pub use cpu::{Cpu, InstructionSet};
-pub use gpu::{Adapter, Gpu};
+pub use gpu::{Adapter, Gpu, TileChoice, Traffic};
 pub use reference::Reference;
 pub use verify::{Agreement, Trial, verify};
 
@@ -80,6 +80,24 @@ pub trait Backend: Send + Sync {
         Block::zeros(kind, shape)
     }
 
+    /// Whether [`nearest_centre`](Self::nearest_centre) gains from [`Bounds`].
+    fn uses_bounds(&self) -> bool {
+        false
+    }
+
+    /// Takes back a large result, whose memory the next one may then use.
+    fn recycle(&self, _block: Block<'static>) {}
+
+    /// The most bytes of a GPU's memory that this back end has held at once.
+    fn peak_bytes(&self) -> Option<usize> {
+        None
+    }
+
+    /// What has crossed to and from a GPU since it was opened.
+    fn traffic(&self) -> Option<Traffic> {
+        None
+    }
+
     /// Waits until every kernel called so far has run.
     fn synchronize(&self) -> Result<()> {
         Ok(())
@@ -112,6 +130,17 @@ pub trait Backend: Send + Sync {
         scales: Option<&Block<'_>>,
     ) -> Result<Block<'static>>;
 
+    /// `Y[…, 0, …, r, …] = Σ_i X[…, i, …, r, …] A[i, r]`, with `i` in `mode` and `r` in `columns`:
+    /// each component meets its own column of `matrix` only. This finishes an MTTKRP from a
+    /// partial product.
+    fn diagonal_product(
+        &self,
+        x: &Block<'_>,
+        mode: usize,
+        columns: usize,
+        matrix: &Block<'_>,
+    ) -> Result<Block<'static>>;
+
     /// `Y(n)[i, :] = scales[k] · X(n)[k, :]` with `k = indices[i]`: the transpose of
     /// [`cluster_sums`](Self::cluster_sums).
     fn gather(
@@ -134,6 +163,16 @@ pub trait Backend: Send + Sync {
         x: &Block<'_>,
         mode: usize,
         matrix: &Block<'_>,
+    ) -> Result<Block<'static>>;
+
+    /// How the [`cluster_sums`](Self::cluster_sums) change when the labels go `from` these `to`
+    /// those. Only the elements that move are read.
+    fn moved_sums(
+        &self,
+        x: &Block<'_>,
+        mode: usize,
+        from: &Block<'_>,
+        to: &Block<'_>,
     ) -> Result<Block<'static>>;
 
     /// `X(n) K`, where K is the Khatri-Rao product of `others`, the factors of all other modes.
@@ -214,6 +253,26 @@ pub struct Query<'a> {
     pub current: &'a Block<'a>,
     /// Whether to return [`Assignment::margins`].
     pub margins: bool,
+    /// What lets the kernel skip elements that cannot move. A back end may ignore it.
+    pub bounds: Option<Bounds<'a>>,
+}
+
+impl<'a> Query<'a> {
+    /// A query without margins or bounds.
+    pub fn new(centres: &'a Block<'a>, biases: &'a Block<'a>, current: &'a Block<'a>) -> Self {
+        Self { centres, biases, current, margins: false, bounds: None }
+    }
+}
+
+/// By the triangle inequality, an element stays while its slack exceeds its cluster's drift.
+#[derive(Clone, Copy)]
+pub struct Bounds<'a> {
+    /// Per element, what added to a score gives the squared distance.
+    pub squares: &'a Block<'a>,
+    /// Per element, at least how much farther every other centre was than its own; or 0.
+    pub slack: &'a Block<'a>,
+    /// Per cluster, how far its centre has gone since, plus the farthest that another has.
+    pub drifts: &'a Block<'a>,
 }
 
 /// The result of [`Backend::nearest_centre`].
@@ -226,13 +285,15 @@ pub struct Assignment {
     pub decrease: Block<'static>,
     /// How far each element's second-best score lies above its best; 0 with one cluster.
     pub margins: Option<Block<'static>>,
+    /// The next [`Bounds::slack`], if the back end used the bounds.
+    pub slack: Option<Block<'static>>,
 }
 
 /// The result of [`Backend::row_solve`].
 pub struct Solved {
     /// `A + Δ`.
     pub rows: Block<'static>,
-    /// Terms that add up to the fall in the loss, `tr(Δ G Δᵀ)`.
+    /// A matrix whose column sums are those of `(Y − A G) ∘ Δ`. Their total is the fall in the loss.
     pub decrease: Block<'static>,
 }
 

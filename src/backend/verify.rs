@@ -120,7 +120,7 @@ fn relative_error((actual, expected): (&ArrayD<f64>, &ArrayD<f64>)) -> f64 {
 type Results = Result<Vec<ArrayD<f64>>>;
 type Kernel = (&'static str, fn(&mut Case<'_>) -> Results);
 
-const KERNELS: [Kernel; 11] = [
+const KERNELS: [Kernel; 13] = [
     ("khatri_rao", |case| {
         let others = case.other_factors()?;
         let product =
@@ -136,11 +136,16 @@ const KERNELS: [Kernel; 11] = [
         let others = case.other_factors()?;
         case.read(&[&case.array.mttkrp(case.mode, &others.iter().collect::<Vec<_>>())?])
     }),
+    ("diagonal_product", diagonal_product),
     ("gram", gram),
     ("row_solve", row_solve),
     ("cluster_sums", |case| {
         let (labels, scales) = (case.labels(case.mode, case.rank)?, case.random(&[case.rank])?);
         case.read(&[&case.array.cluster_sums(case.mode, &labels, Some(&scales))?])
+    }),
+    ("moved_sums", |case| {
+        let (from, to) = (case.labels(case.mode, case.rank)?, case.labels(case.mode, case.rank)?);
+        case.read(&[&case.array.moved_sums(case.mode, &from, &to)?])
     }),
     ("gather", |case| {
         let size = case.array.shape()[case.mode];
@@ -201,6 +206,20 @@ fn list(values: impl IntoIterator<Item = f64>) -> ArrayD<f64> {
     Array1::from_iter(values).into_dyn()
 }
 
+/// From the product with one mode's factor, along each of the others.
+fn diagonal_product(case: &mut Case<'_>) -> Results {
+    let (own, matrix) = (case.mode, case.factor(case.mode)?);
+    let partial = case.array.partial_mttkrp(own..own + 1, &[&matrix])?;
+    let mut results = Vec::new();
+    for mode in (0..case.array.shape().len()).filter(|&mode| mode != own) {
+        let matrix = case.factor(mode)?;
+        results.push(
+            case.backend().read(&case.backend().diagonal_product(&partial, mode, own, &matrix)?)?,
+        );
+    }
+    Ok(results)
+}
+
 fn gram(case: &mut Case<'_>) -> Results {
     let profiles = case.profiles()?;
     let mut results = case.read(&[&case.array.gram_with(&profiles, case.mode)?])?;
@@ -219,14 +238,14 @@ fn row_solve(case: &mut Case<'_>) -> Results {
     let solved =
         case.backend().row_solve(targets, &current, &upload(&gram)?, &upload(&inverse)?)?;
     let [rows, decrease] = [&solved.rows, &solved.decrease].map(|block| case.backend().read(block));
-    Ok(vec![rows?, list([decrease?.sum()])])
+    Ok(vec![rows?, decrease?.sum_axis(ndarray::Axis(0))])
 }
 
 /// Rounding may settle a near tie either way, so labels are judged by their exact scores.
 fn nearest_centre(case: &mut Case<'_>) -> Results {
     let (centres, biases) = (case.profiles()?, case.random(&[case.rank])?);
     let current = case.labels(case.mode, case.rank)?;
-    let query = Query { centres: &centres, biases: &biases, current: &current, margins: true };
+    let query = Query { margins: true, ..Query::new(&centres, &biases, &current) };
     let nearest = case.array.nearest_centre(case.mode, query)?;
 
     let products = case.backend().read_matrix(&case.array.gram_with(&centres, case.mode)?)?;

@@ -250,12 +250,7 @@ impl<'a> Bench<'a> {
     fn nearest_centre(self) -> Outcome<'a> {
         let (array, current, rank) = (self.array(self.table())?, self.labels()?, self.inputs.rank);
         let (centres, biases) = (self.random(&[rank, self.table()[1], 1])?, self.random(&[rank])?);
-        self.pass(0, move || {
-            array.nearest_centre(
-                0,
-                Query { centres: &centres, biases: &biases, current: &current, margins: false },
-            )
-        })
+        self.pass(0, move || array.nearest_centre(0, Query::new(&centres, &biases, &current)))
     }
 
     fn residual(self) -> Outcome<'a> {

@@ -1,10 +1,10 @@
 //! `multiway bench`.
 
-use super::text::{number, row, table};
 use super::{Output, progress};
 use crate::Result;
 use crate::bench::{BenchOptions, Report, Row, bench};
 use crate::data::describe_shape;
+use crate::report::text::{number, row, table};
 
 pub fn run(options: &BenchOptions, output: Output) -> Result<()> {
     let bar = progress::bar(output.quiet, "timing {wide_msg}");

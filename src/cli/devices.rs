@@ -2,17 +2,12 @@
 
 use clap::Args;
 use indicatif::HumanBytes;
-use serde::Serialize;
 
-use super::text::{row, table};
 use super::{Output, progress};
-use crate::backend::{
-    Adapter, Agreement, Backend, Cpu, GPU_THRESHOLD_CELLS, Gpu, Kind, Trial, verify,
-};
-use crate::{Device, Error, Precision, Result};
-
-/// An array past one binding is tried only where the reference can keep up with it.
-const LARGEST_TRIED_BINDING: usize = 256 << 20;
+use crate::Result;
+use crate::backend::{Adapter, GPU_THRESHOLD_CELLS};
+use crate::devices::{Listing, Verified};
+use crate::report::text::{row, table};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -21,65 +16,14 @@ pub struct Arguments {
     verify: bool,
 }
 
-#[derive(Serialize)]
-struct Listing {
-    cpu: String,
-    adapters: Vec<Adapter>,
-    gpu_threshold_cells: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    verified: Vec<Verified>,
-}
-
-#[derive(Serialize)]
-struct Verified {
-    device: Device,
-    name: String,
-    precision: Precision,
-    passed: bool,
-    kernels: Vec<Agreement>,
-}
-
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let adapters = Adapter::all();
-    let verified = if arguments.verify { verify_all(&adapters, output.quiet)? } else { Vec::new() };
-    let listing = Listing {
-        cpu: Cpu::<f32>::new().name(),
-        adapters,
-        gpu_threshold_cells: GPU_THRESHOLD_CELLS,
-        verified,
-    };
-    output.print(&listing, || describe(&listing))?;
-    listing.verified.iter().find(|verified| !verified.passed).map_or(Ok(()), |failed| {
-        Err(Error::Device(format!(
-            "{} does not agree with the reference; do not fit on it, and update its driver",
-            failed.name
-        )))
-    })
-}
-
-fn verify_all(adapters: &[Adapter], quiet: bool) -> Result<Vec<Verified>> {
-    let bar = progress::bar(quiet, "checking {wide_msg}");
-    let mut verified = Vec::new();
-    let mut check = |backend: &dyn Backend, more: Option<Trial>| -> Result<()> {
-        let (name, precision) = (backend.name(), Precision::from(backend.real()));
-        bar.set_message(format!("{name} in {precision}"));
-        let kernels = verify(backend, &[Trial::awkward(), Vec::from_iter(more)].concat())?;
-        let passed = kernels.iter().all(Agreement::passed);
-        verified.push(Verified { device: backend.device(), name, precision, passed, kernels });
-        Ok(())
-    };
-    check(&Cpu::<f32>::new(), None)?;
-    check(&Cpu::<f64>::new(), None)?;
-    for adapter in adapters {
-        let gpu = Gpu::with_adapter(adapter, Kind::F32)?;
-        let tried = !adapter.is_software() && adapter.binding_bytes <= LARGEST_TRIED_BINDING;
-        check(&gpu, tried.then(|| Trial::past_one_block(&gpu)))?;
-        if adapter.has_f64 {
-            check(&Gpu::with_adapter(adapter, Kind::F64)?, None)?;
-        }
+    let mut listing = Listing::new();
+    if arguments.verify {
+        let bar = progress::bar(output.quiet, "checking {wide_msg}");
+        listing.verify(&|device| bar.set_message(device.to_string()))?;
+        bar.finish_and_clear();
     }
-    bar.finish_and_clear();
-    Ok(verified)
+    output.print(&listing, || describe(&listing)).and(listing.verdict())
 }
 
 fn describe(listing: &Listing) -> String {

@@ -1,16 +1,16 @@
 //! `multiway fit`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use serde::Serialize;
 
 use super::progress::Terminal;
-use super::text::{counted, list, number, row, table};
 use super::{Output, tell};
 use crate::data::describe_shape;
 use crate::io::check_output;
-use crate::{Core, Error, FitOptions, Model, NpyFile, Result, Spec, Summary};
+use crate::report;
+use crate::report::text::{row, table};
+use crate::{Error, FitOptions, NpyFile, Result};
 
 pub const EXAMPLES: &str = "Examples:
   multiway fit eem.npy --model cp --rank 3 -o eem.npz
@@ -27,21 +27,6 @@ pub struct Arguments {
 
     #[command(flatten)]
     options: FitOptions,
-}
-
-/// What `--json` prints for a model.
-#[derive(Serialize)]
-pub struct Json<'a> {
-    shape: &'a [usize],
-    spec: &'a Spec,
-    #[serde(flatten)]
-    summary: &'a Summary,
-}
-
-impl<'a> Json<'a> {
-    pub fn new(model: &'a Model) -> Self {
-        Self { shape: model.shape(), spec: model.spec(), summary: model.summary() }
-    }
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
@@ -61,82 +46,12 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     model.summary().warnings.iter().for_each(|warning| tell("warning", warning));
     // Even if the file could not be written, the result is not lost.
     let target = target.as_deref().filter(|_| saved.is_ok());
-    output.print(&Json::new(&model), || describe(&model, data, target)).and(saved)
-}
-
-fn describe(model: &Model, data: &Path, target: Option<&Path>) -> String {
-    let (summary, shape) = (model.summary(), model.shape());
-    let mut rows = vec![
-        row!["Data", format!("{}, {}", data.display(), describe_shape(shape))],
-        row!["Model", model.spec()],
-    ];
-    for &mode in model.preprocessing().offsets.keys() {
-        rows.push(row![
-            "Centred",
-            format!("across the {} of mode {mode}", counted(shape[mode], "element"))
-        ]);
-    }
-    for &mode in model.preprocessing().scales.keys() {
-        rows.push(row![
-            "Scaled",
-            format!(
-                "each of the {} of mode {mode} to a root mean square of 1",
-                counted(shape[mode], "element")
-            )
-        ]);
-    }
-    rows.extend(fit_rows(model));
-
-    let ending = if summary.converged { "converged" } else { "had not converged" };
-    let (starts, sweeps) =
-        (counted(summary.start_losses.len(), "start"), counted(summary.iterations, "sweep"));
-    rows.push(row![
-        "Search",
-        format!(
-            "{} of {starts} reached this loss; the best {ending} after {sweeps}",
-            summary.starts_at_best
-        )
-    ]);
-    let finish = if summary.finishing_iterations > 0 { ", finished in f64" } else { "" };
-    let reason = summary
-        .device_reason
-        .as_ref()
-        .map_or(String::new(), |reason| format!("; chosen because {reason}"));
-    rows.push(row![
-        "Device",
-        format!(
-            "{} ({}) in {}{finish}{reason}",
-            summary.device, summary.device_name, summary.precision
-        )
-    ]);
-    rows.push(row!["Time", format!("{} s", number(summary.seconds, 3))]);
-    rows.extend(target.map(|target| row!["Saved", target.display()]));
-    table(&rows, 2)
-}
-
-/// How well the model fits, and the sizes of its components and clusters.
-pub fn fit_rows(model: &Model) -> Vec<Vec<String>> {
-    let summary = model.summary();
-    let clusters: Vec<_> = (0..model.shape().len())
-        .filter_map(|mode| Some((mode, model.cluster_sizes(mode)?)))
-        .collect();
-    let (plain, centered) = (100.0 * summary.explained, 100.0 * summary.explained_centered);
-    let explained = if clusters.is_empty() {
-        format!("{plain:.4}% of the sum of squares")
-    } else {
-        format!(
-            "{centered:.4}% of the variation about the mean ({plain:.4}% of the sum of squares)"
-        )
+    let text = || {
+        let mut rows =
+            vec![row!["Data", format!("{}, {}", data.display(), describe_shape(model.shape()))]];
+        rows.extend(report::model_rows(&model));
+        rows.extend(target.map(|target| row!["Saved", target.display()]));
+        table(&rows, 2)
     };
-    let mut rows = vec![row!["Explained", explained], row!["Loss", number(summary.loss, 7)]];
-    if model.spec().core == Core::Diagonal {
-        rows.push(row!["Weights", list(model.core().iter().map(|&weight| number(weight, 4)))]);
-    }
-    for (mode, sizes) in clusters {
-        rows.push(row![
-            format!("Mode {mode}"),
-            format!("clusters of {}", list(sizes.iter().map(usize::to_string)))
-        ]);
-    }
-    rows
+    output.print(&report::Json::new(&model), text).and(saved)
 }

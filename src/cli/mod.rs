@@ -6,7 +6,6 @@ mod fit;
 mod models;
 mod progress;
 mod simulate;
-mod text;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -88,7 +87,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     let outcome = match command {
         Command::Fit(arguments) => fit::run(&arguments, output),
-        Command::Simulate(arguments) => simulate::run(&arguments, output),
+        Command::Simulate(arguments) => simulate::run(arguments, output),
         Command::Models => models::run(output),
         Command::Devices(arguments) => devices::run(&arguments, output),
         Command::Bench(options) => bench::run(&options, output),

@@ -1,7 +1,7 @@
 //! `multiway models`.
 
 use super::Output;
-use super::text::{row, table};
+use crate::report::text::{row, table};
 use crate::{Core, PRESETS, Result};
 
 pub fn run(output: Output) -> Result<()> {

@@ -48,17 +48,11 @@ impl Monitor for Terminal {
         let Ok(mut drawn) = self.drawn.try_lock() else { return };
         if drawn.elapsed() >= REDRAW {
             *drawn = Instant::now();
-            let Progress { done, planned, iterations, explained } = progress;
-            let fit = if explained > 0.0 {
-                format!(", {:.4}% explained", 100.0 * explained)
-            } else {
-                String::new()
-            };
             self.bar.update(|state| {
-                state.set_len(planned as u64);
-                state.set_pos(done as u64);
+                state.set_len(progress.planned as u64);
+                state.set_pos(progress.done as u64);
             });
-            self.bar.set_message(format!("sweep {iterations}{fit} (Ctrl-C keeps the best so far)"));
+            self.bar.set_message(format!("{progress} (Ctrl-C keeps the best so far)"));
         }
     }
 

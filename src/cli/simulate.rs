@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::text::{row, table};
-use super::{Output, fit};
+use super::Output;
 use crate::data::describe_shape;
-use crate::io::{check_output, write_npy};
-use crate::{Precision, Result, SimulateOptions, Simulation};
+use crate::io::{Format, SimulationFiles};
+use crate::report::text::{row, table};
+use crate::{Result, SimulateOptions, report};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -20,32 +20,25 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     truth: Option<PathBuf>,
 
-    /// The number format of the data; auto means f64
+    /// The number format of the data
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    precision: Precision,
+    precision: Format,
 
     #[command(flatten)]
     options: SimulateOptions,
 }
 
-pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let data_path = &arguments.output;
-    let truth_path =
-        arguments.truth.clone().unwrap_or_else(|| data_path.with_extension("truth.npz"));
-    check_output(data_path, &[])?;
-    check_output(&truth_path, &[data_path])?;
-    let Simulation { data, truth } = crate::simulate(&arguments.options)?;
-    match arguments.precision {
-        Precision::F32 => write_npy(data_path, data.mapv(|cell| cell as f32).view())?,
-        _ => write_npy(data_path, data.view())?,
-    }
-    truth.save(&truth_path)?;
-    output.print(&fit::Json::new(&truth), || {
+pub fn run(arguments: Arguments, output: Output) -> Result<()> {
+    let files = SimulationFiles::new(arguments.output, arguments.truth)?;
+    let simulation = crate::simulate(&arguments.options)?;
+    files.write(&simulation, arguments.precision)?;
+    let truth = &simulation.truth;
+    output.print(&report::Json::new(truth), || {
         let mut rows = vec![
-            row!["Data", format!("{}, {}", data_path.display(), describe_shape(truth.shape()))],
-            row!["Truth", format!("{}, {}", truth_path.display(), truth.spec())],
+            row!["Data", format!("{}, {}", files.data.display(), describe_shape(truth.shape()))],
+            row!["Truth", format!("{}, {}", files.truth.display(), truth.spec())],
         ];
-        rows.extend(fit::fit_rows(&truth));
+        rows.extend(report::fit_rows(truth));
         table(&rows, 2)
     })
 }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use ndarray::{ArrayBase, ArrayD, ArrayView, ArrayViewD, Data, Dimension};
 
-use super::{Element, Real, same_type};
+use super::{Element, Real, describe_shape, same_type};
 
 /// A dense array that a model can be fitted to. Any ndarray view converts into one.
 ///
@@ -25,6 +25,8 @@ pub struct Dense<'a> {
 trait Cells: Send + Sync {
     fn read(&self, offset: usize, out: &mut [f64]);
 
+    fn cell_bytes(&self) -> usize;
+
     /// The cells themselves, as whichever of the two types they are stored in.
     fn native(&self) -> (Option<&[f32]>, Option<&[f64]>) {
         (None, None)
@@ -32,6 +34,10 @@ trait Cells: Send + Sync {
 }
 
 impl<E: Element> Cells for Cow<'_, [E]> {
+    fn cell_bytes(&self) -> usize {
+        size_of::<E>()
+    }
+
     fn read(&self, offset: usize, out: &mut [f64]) {
         let cells = &self[offset..offset + out.len()];
         pulp::Arch::new().dispatch(
@@ -53,6 +59,10 @@ struct Foreign<'a, E> {
 }
 
 impl<E: Element + Pod> Cells for Foreign<'_, E> {
+    fn cell_bytes(&self) -> usize {
+        size_of::<E>()
+    }
+
     fn read(&self, offset: usize, out: &mut [f64]) {
         let cells = self.bytes[offset * size_of::<E>()..].chunks_exact(size_of::<E>());
         for (out, bytes) in out.iter_mut().zip(cells) {
@@ -66,18 +76,56 @@ impl<E: Element + Pod> Cells for Foreign<'_, E> {
 }
 
 impl<'a> Dense<'a> {
-    /// Reads `bytes` as the cells of `shape`. The caller has checked that they suffice.
-    pub(crate) fn from_bytes<E: Element + Pod>(
+    /// Reads `bytes` as cells of NumPy's type `descriptor`, with the `modes` in that order in memory.
+    pub(crate) fn from_bytes(
+        bytes: &'a [u8],
+        descriptor: &str,
+        shape: &[usize],
+        modes: Vec<usize>,
+    ) -> Result<Self, String> {
+        let (order, code) =
+            descriptor.split_at(usize::from(descriptor.starts_with(['<', '>', '|', '='])));
+        let swapped = order == if cfg!(target_endian = "little") { ">" } else { "<" };
+        let (cell_bytes, read): (usize, fn(_, _, _, _) -> _) = match code {
+            "f8" => (8, Self::typed::<f64>),
+            "f4" => (4, Self::typed::<f32>),
+            "f2" => (2, Self::typed::<half::f16>),
+            "i8" => (8, Self::typed::<i64>),
+            "i4" => (4, Self::typed::<i32>),
+            "i2" => (2, Self::typed::<i16>),
+            "i1" => (1, Self::typed::<i8>),
+            "u8" => (8, Self::typed::<u64>),
+            "u4" => (4, Self::typed::<u32>),
+            "u2" => (2, Self::typed::<u16>),
+            "u1" | "b1" => (1, Self::typed::<u8>),
+            _ if code.starts_with('c') => {
+                return Err("the cells are complex; save their real part or their modulus".into());
+            }
+            // Among these is the long double, whose bits differ between machines.
+            _ => {
+                return Err(format!(
+                    "cells of type {descriptor} cannot be fitted; convert them with .astype(float)"
+                ));
+            }
+        };
+        let needed = shape.iter().try_fold(cell_bytes, |bytes, &size| bytes.checked_mul(size));
+        if needed.is_none_or(|needed| needed > bytes.len()) {
+            return Err(format!(
+                "the file is cut off: its header promises {} cells of {cell_bytes} bytes, but {} bytes follow; copy or save it again",
+                describe_shape(shape),
+                bytes.len()
+            ));
+        }
+        Ok(read(bytes, shape, modes, swapped))
+    }
+
+    fn typed<E: Element + Pod>(
         bytes: &'a [u8],
         shape: &[usize],
-        fortran: bool,
+        modes: Vec<usize>,
         swapped: bool,
     ) -> Self {
         let bytes = &bytes[..shape.iter().product::<usize>() * size_of::<E>()];
-        let mut modes: Vec<usize> = (0..shape.len()).collect();
-        if fortran {
-            modes.reverse();
-        }
         let cells: Box<dyn Cells> = match bytemuck::try_cast_slice::<u8, E>(bytes) {
             Ok(cells) if !swapped => Box::new(Cow::Borrowed(cells)),
             _ => Box::new(Foreign::<E> { bytes, swapped, element: PhantomData }),
@@ -110,6 +158,10 @@ impl<'a> Dense<'a> {
 
     pub(crate) fn cell_count(&self) -> usize {
         self.extents.iter().product()
+    }
+
+    pub(crate) fn cell_bytes(&self) -> usize {
+        self.cells.cell_bytes()
     }
 
     /// The axis of each mode.

@@ -2,6 +2,7 @@
 
 mod dense;
 mod element;
+mod names;
 mod preprocessing;
 mod shape;
 mod source;
@@ -10,6 +11,7 @@ mod survey;
 pub use dense::Dense;
 pub(crate) use element::same_type;
 pub use element::{Element, Real};
+pub use names::ModeNames;
 pub use preprocessing::Preprocessing;
 pub(crate) use shape::{Fold, Region, describe_shape, with_size};
 pub(crate) use source::Source;

@@ -20,7 +20,8 @@ const MAGNITUDE_LIMIT: f64 = 1e120;
 pub struct Survey {
     count: f64,
     mean: f64,
-    largest: f64,
+    /// The greatest magnitude.
+    pub largest: f64,
     /// Σ (x − mean)².
     pub centered_squares: f64,
 }

@@ -3,6 +3,8 @@
 mod atomic;
 mod model_file;
 mod npy;
+mod simulation;
 
 pub use atomic::check_output;
-pub use npy::{NpyFile, write_npy};
+pub use npy::NpyFile;
+pub use simulation::{Format, SimulationFiles};

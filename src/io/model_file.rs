@@ -1,7 +1,7 @@
 //! The model file: a `.npz` of plain arrays, with a description in `model.json`.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::Path;
 
 use ndarray::{Array1, ArrayD, ArrayViewD};
@@ -10,7 +10,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::{atomic, npy};
-use crate::data::{Preprocessing, describe_shape, with_size};
+use crate::data::{ModeNames, Preprocessing, describe_shape, with_size};
 use crate::reduction::{Mode, Model, Reduced, Spec, Summary};
 use crate::{Error, Result, memory};
 
@@ -29,7 +29,7 @@ struct Description {
     shape: Vec<usize>,
     model: Spec,
     /// The names of the modes and their elements, where the data had any.
-    names: Option<serde_json::Value>,
+    names: Option<Vec<ModeNames>>,
     preprocessing: Steps,
     options: serde_json::Value,
     result: Summary,
@@ -45,6 +45,10 @@ struct Steps {
 impl Model {
     /// Writes the model file. An existing file is replaced in one step, or else left whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        atomic::write(path.as_ref(), |file| self.write_to(file))
+    }
+
+    pub(crate) fn write_to(&self, file: impl Write + Seek) -> io::Result<()> {
         let Preprocessing { offsets, scales } = &self.preprocessing;
         let description = Description {
             format_version: FORMAT_VERSION,
@@ -52,7 +56,7 @@ impl Model {
             written_by: concat!("multiway ", env!("CARGO_PKG_VERSION")).into(),
             shape: self.shape.clone(),
             model: self.spec.clone(),
-            names: None,
+            names: self.names.clone(),
             preprocessing: Steps {
                 center: offsets.keys().copied().collect(),
                 scale: scales.keys().copied().collect(),
@@ -74,31 +78,33 @@ impl Model {
                 .map(|(mode, scales)| (format!("scales_{mode}"), scales.view().into_dyn())),
         );
 
-        atomic::write(path.as_ref(), |file| {
-            let mut archive = ZipWriter::new(file);
-            let options = SimpleFileOptions::default()
-                .compression_method(CompressionMethod::Stored)
-                .large_file(true);
-            for (name, array) in reals {
-                archive.start_file(format!("{name}.npy"), options)?;
-                npy::encode(array, &mut archive)?;
-            }
-            for (mode, labels) in modes().filter_map(|mode| Some((mode, self.labels(mode)?))) {
-                archive.start_file(format!("labels_{mode}.npy"), options)?;
-                let labels = Array1::from_iter(labels.iter().map(|&label| i64::from(label)));
-                npy::encode(labels.view().into_dyn(), &mut archive)?;
-            }
-            archive.start_file(DESCRIPTION, options)?;
-            serde_json::to_writer_pretty(&mut archive, &description)?;
-            Ok(archive.finish().map(drop)?)
-        })
+        let mut archive = ZipWriter::new(file);
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .large_file(true);
+        for (name, array) in reals {
+            archive.start_file(format!("{name}.npy"), options)?;
+            npy::encode(array, &mut archive)?;
+        }
+        for (mode, labels) in modes().filter_map(|mode| Some((mode, self.labels(mode)?))) {
+            archive.start_file(format!("labels_{mode}.npy"), options)?;
+            let labels = Array1::from_iter(labels.iter().map(|&label| i64::from(label)));
+            npy::encode(labels.view().into_dyn(), &mut archive)?;
+        }
+        archive.start_file(DESCRIPTION, options)?;
+        serde_json::to_writer_pretty(&mut archive, &description)?;
+        Ok(archive.finish().map(drop)?)
     }
 
     /// Reads a model file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let file = File::open(path).map_err(Error::reading(path))?;
-        let archive = ZipArchive::new(BufReader::new(file)).map_err(damaged);
+        Self::read_from(BufReader::new(file), path)
+    }
+
+    pub(crate) fn read_from(file: impl Read + Seek, path: &Path) -> Result<Self> {
+        let archive = ZipArchive::new(file).map_err(damaged);
         archive
             .and_then(|archive| Reader(archive).model())
             .map_err(|problem| Error::Format { path: path.into(), problem })
@@ -111,9 +117,9 @@ fn damaged(cause: impl std::fmt::Display) -> String {
     )
 }
 
-struct Reader(ZipArchive<BufReader<File>>);
+struct Reader<R>(ZipArchive<R>);
 
-impl Reader {
+impl<R: Read + Seek> Reader<R> {
     fn model(mut self) -> Result<Model, String> {
         let json: serde_json::Value =
             serde_json::from_slice(&self.member(DESCRIPTION, DESCRIPTION_BYTES)?)
@@ -125,9 +131,11 @@ impl Reader {
                 "it has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade multiway"
             ));
         }
-        let Description { shape, model: spec, preprocessing: steps, options, result, .. } =
-            serde_json::from_value(json).map_err(damaged)?;
+        let Description {
+            shape, model: spec, names, preprocessing: steps, options, result, ..
+        } = serde_json::from_value(json).map_err(damaged)?;
         spec.check(&shape).map_err(damaged)?;
+        names.iter().try_for_each(|names| ModeNames::check(names, &shape)).map_err(damaged)?;
         if let Some(mode) =
             steps.center.iter().chain(&steps.scale).find(|&&mode| mode >= shape.len())
         {
@@ -151,7 +159,7 @@ impl Reader {
             }
             preprocessing.scales.insert(mode, scales.into_iter().collect());
         }
-        Ok(Model { spec, shape, reduced, core, preprocessing, options, summary: result })
+        Ok(Model { spec, shape, reduced, core, names, preprocessing, options, summary: result })
     }
 
     fn reduced(&mut self, mode: usize, kind: Mode, size: usize) -> Result<Reduced, String> {

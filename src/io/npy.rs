@@ -10,7 +10,7 @@ use ndarray_npy::npy::header::{Header, ReadHeaderError};
 use ndarray_npy::{WritableElement, WriteNpyError, WriteNpyExt};
 
 use super::atomic;
-use crate::data::{Dense, describe_shape};
+use crate::data::Dense;
 use crate::{Error, Result};
 
 /// A `.npy` file, mapped into memory instead of read.
@@ -52,40 +52,11 @@ pub(super) fn parse(mut bytes: &[u8]) -> Result<Dense<'_>, String> {
         }
     })?;
     let descriptor = header.type_descriptor.as_string().map_or("structured", String::as_str);
-    let (order, code) =
-        descriptor.split_at(usize::from(descriptor.starts_with(['<', '>', '|', '='])));
-    let swapped = order == if cfg!(target_endian = "little") { ">" } else { "<" };
-    let (cell_bytes, read): (usize, fn(_, _, _, _) -> _) = match code {
-        "f8" => (8, Dense::from_bytes::<f64>),
-        "f4" => (4, Dense::from_bytes::<f32>),
-        "f2" => (2, Dense::from_bytes::<half::f16>),
-        "i8" => (8, Dense::from_bytes::<i64>),
-        "i4" => (4, Dense::from_bytes::<i32>),
-        "i2" => (2, Dense::from_bytes::<i16>),
-        "i1" => (1, Dense::from_bytes::<i8>),
-        "u8" => (8, Dense::from_bytes::<u64>),
-        "u4" => (4, Dense::from_bytes::<u32>),
-        "u2" => (2, Dense::from_bytes::<u16>),
-        "u1" | "b1" => (1, Dense::from_bytes::<u8>),
-        _ if code.starts_with('c') => {
-            return Err("the cells are complex; save their real part or their modulus".into());
-        }
-        // Among these is the long double, whose bits differ between machines.
-        _ => {
-            return Err(format!(
-                "cells of type {descriptor} cannot be fitted; convert them with .astype(float)"
-            ));
-        }
-    };
-    let needed = header.shape.iter().try_fold(cell_bytes, |bytes, &size| bytes.checked_mul(size));
-    if needed.is_none_or(|needed| needed > bytes.len()) {
-        return Err(format!(
-            "the file is cut off: its header promises {} cells of {cell_bytes} bytes, but {} bytes follow; copy or save it again",
-            describe_shape(&header.shape),
-            bytes.len()
-        ));
+    let mut modes: Vec<usize> = (0..header.shape.len()).collect();
+    if header.layout.is_fortran() {
+        modes.reverse();
     }
-    Ok(read(bytes, &header.shape, header.layout.is_fortran(), swapped))
+    Dense::from_bytes(bytes, descriptor, &header.shape, modes)
 }
 
 /// Writes an array in C order.

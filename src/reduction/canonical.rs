@@ -129,17 +129,7 @@ impl Canonical {
         }
 
         for &axis in components.iter().rev() {
-            let mut weighted = core.clone();
-            for (other, labels) in
-                reduced.iter().enumerate().filter_map(|(other, r)| Some((other, r.labels()?)))
-            {
-                let counts = count(labels, core.shape()[other]);
-                weighted
-                    .axis_iter_mut(Axis(other))
-                    .zip(counts)
-                    .for_each(|(mut slice, n)| slice *= (n as f64).sqrt());
-            }
-            let rows = linalg::unfolded(&weighted, axis);
+            let rows = linalg::unfolded(&weighted_by_counts(&core, &reduced), axis);
             let (_, mut turn) = linalg::eigen(&rows.dot(&rows.t()))?;
             let Reduced::Components(factor) = &mut reduced[axis] else { continue };
             *factor = factor.dot(&turn);
@@ -164,8 +154,15 @@ impl Canonical {
         Ok(Self { reduced, core })
     }
 
+    /// The loss on the data that it was made from, which has these `squares`.
+    pub fn loss(&self, data: &Array<'_>, modes: &[Mode], core: Core, squares: f64) -> Result<f64> {
+        let explained = || weighted_by_counts(&self.core, &self.reduced).pow2().sum();
+        let known = (core == Core::Free).then(|| remainder(squares, explained())).flatten();
+        known.map_or_else(|| self.residual(data, modes, core), Ok)
+    }
+
     /// The sum of squared residuals.
-    pub fn loss(&self, data: &Array<'_>, modes: &[Mode], core: Core) -> Result<f64> {
+    pub fn residual(&self, data: &Array<'_>, modes: &[Mode], core: Core) -> Result<f64> {
         let backend = data.backend();
         if core == Core::Diagonal {
             let matrices = weighted_matrices(backend, &self.reduced, self.core.view())?;
@@ -175,6 +172,23 @@ impl Canonical {
             (Part::upload_all(backend, modes, &self.reduced)?, backend.write(self.core.view())?);
         data.loss(Decomposition::Free { core: &core, factors: &factors(&parts) })
     }
+}
+
+/// What a projection leaves of `squares`, unless that difference would lose too many digits.
+pub fn remainder(squares: f64, explained: f64) -> Option<f64> {
+    Some(squares - explained).filter(|&rest| rest > 1e-4 * squares)
+}
+
+/// The core as it would be if the clusters' columns had unit length.
+fn weighted_by_counts(core: &ArrayD<f64>, reduced: &[Reduced]) -> ArrayD<f64> {
+    let mut weighted = core.clone();
+    for (axis, labels) in
+        reduced.iter().enumerate().filter_map(|(axis, r)| Some((axis, r.labels()?)))
+    {
+        let slices = weighted.axis_iter_mut(Axis(axis)).zip(count(labels, core.shape()[axis]));
+        slices.for_each(|(mut slice, count)| slice *= (count as f64).sqrt());
+    }
+    weighted
 }
 
 /// Gives cluster `sorted[k]` the number k.

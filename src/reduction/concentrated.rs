@@ -3,26 +3,58 @@
 //! With the core concentrated out, each mode in turn solves a one-mode problem on the data
 //! compressed by the others: HOOI for components, and k-means for a partition.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rand::seq::IndexedRandom;
 
 use super::one_mode::OneMode;
-use super::state::{Part, Solution, Strategy, Task, factors};
-use super::{Mode, Repairs, kmeans, start, subspace};
+use super::partials::{Contraction, Partials, Planner};
+use super::state::{Part, Solution, Strategy, Task, bases, factors};
+use super::{Mode, Repairs, kmeans, lloyd, start, subspace};
 use crate::Result;
-use crate::backend::Decomposition;
+use crate::backend::{Block, Decomposition, Factor, compress_block};
 use crate::random::Generator;
 use crate::search::Problem;
 
 pub struct Concentrated<'a>(pub Task<'a>);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct State {
     parts: Vec<Part>,
     repairs: Repairs,
     /// The only reduced mode has its best basis, so no sweep can change anything.
     solved: bool,
+    /// The model's sum of squares, if the last step gave it.
+    explained: Option<f64>,
+}
+
+pub struct Batch<'a> {
+    state: State,
+    partials: Partials<'a>,
+    lloyd: Option<lloyd::Memory>,
+}
+
+struct Bases<'a> {
+    task: &'a Task<'a>,
+    bases: Vec<Factor<'a>>,
+}
+
+impl Bases<'_> {
+    fn only(&self, axes: Range<usize>) -> Vec<Factor<'_>> {
+        let only = |(axis, &basis)| if axes.contains(&axis) { basis } else { Factor::Identity };
+        self.bases.iter().enumerate().map(only).collect()
+    }
+}
+
+impl Contraction for Bases<'_> {
+    fn first(&self, axes: Range<usize>) -> Result<Block<'static>> {
+        self.task.data.compress(&self.only(axes))
+    }
+
+    fn next(&self, partial: &Block<'_>, _: usize, axis: usize) -> Result<Block<'static>> {
+        compress_block(self.task.backend(), partial, &self.only(axis..axis + 1))
+    }
 }
 
 /// `modes` without the longest mode that has as many components as the rest of the core has
@@ -40,15 +72,14 @@ pub fn without_redundant_mode(modes: &[Mode], shape: &[usize], order: &[usize]) 
     modes
 }
 
-impl Problem for Concentrated<'_> {
+impl<'a> Problem for Concentrated<'a> {
     type State = State;
+    type Batch = Batch<'a>;
 
     fn start(&self, index: usize, random: &mut Generator) -> Result<State> {
         let task = &self.0;
-        let parts = match task.given {
-            Some(given) if index == 0 => {
-                Part::upload_all(task.backend(), task.modes, &given.reduced)?
-            }
+        let parts = match task.given.get(index) {
+            Some(given) => Part::upload_all(task.backend(), task.modes, &given.reduced)?,
             // A single mode's sweeps are the SVD, so a start from the data would only repeat it.
             _ if task.axes(|mode| mode != Mode::Full).len() == 1
                 && task.axes(Mode::is_partition).is_empty() =>
@@ -57,36 +88,56 @@ impl Problem for Concentrated<'_> {
             }
             _ => start::parts(task, start::is_rational(task, index), random)?,
         };
-        Ok(State { parts, repairs: Repairs::default(), solved: false })
+        Ok(State { parts, ..State::default() })
     }
 
-    fn sweep(&self, state: &mut State) -> Result<f64> {
+    fn join(&self, mut states: Vec<State>) -> Result<Batch<'a>> {
+        Ok(Batch {
+            state: states.remove(0),
+            partials: Partials::new(Planner::free(self.0)),
+            lloyd: None,
+        })
+    }
+
+    fn member(&self, batch: &Batch<'a>, _: usize) -> Result<State> {
+        Ok(batch.state.clone())
+    }
+
+    fn sweep(&self, Batch { state, partials, lloyd }: &mut Batch<'a>) -> Result<Vec<f64>> {
         let (task, mut decrease) = (&self.0, 0.0);
         let axes = task.axes(|mode| mode != Mode::Full && !state.solved);
         for &axis in &axes {
-            let points = OneMode::new(task, &state.parts, axis)?;
-            let (part, gain) = match &state.parts[axis] {
+            let points =
+                match partials.without(axis, &Bases { task, bases: bases(&state.parts) })? {
+                    Some((product, _)) => OneMode::formed(task.data, axis, product),
+                    None => OneMode::new(task, &state.parts, axis)?,
+                };
+            let (part, gain, explained) = match &state.parts[axis] {
                 Part::Components(basis) => {
                     let step = subspace::improve(task, &points, basis, axes.len() == 1)?;
                     state.solved = step.optimal && axes.len() == 1;
-                    (Part::Components(Arc::new(step.basis)), step.gain)
+                    (Part::Components(Arc::new(step.basis)), step.gain, Some(step.explained))
                 }
                 Part::Partition(partition) => {
-                    let (partition, gain) =
-                        kmeans::improve(&points, partition, &mut state.repairs)?;
-                    (Part::Partition(partition), gain)
+                    let step = lloyd::improve(&points, partition, lloyd, &mut state.repairs)?;
+                    (Part::Partition(step.partition), step.gain, step.explained)
                 }
                 Part::Full => continue,
             };
-            state.parts[axis] = part;
+            (state.parts[axis], state.explained) = (part, explained);
             decrease += gain;
         }
-        Ok(decrease)
+        Ok(vec![decrease])
     }
 
     fn loss(&self, state: &State) -> Result<f64> {
-        let (data, factors) = (self.0.data, &factors(&state.parts));
-        data.loss(Decomposition::Free { core: &data.core_regression(factors)?, factors })
+        let (task, factors) = (&self.0, &factors(&state.parts));
+        match task.trusted(state.explained.map(|explained| task.squares - explained)) {
+            Some(loss) => Ok(loss),
+            None => task
+                .data
+                .loss(Decomposition::Free { core: &task.data.core_regression(factors)?, factors }),
+        }
     }
 
     fn move_elements(&self, state: &mut State) -> Result<bool> {
@@ -99,7 +150,8 @@ impl Problem for Concentrated<'_> {
                 task.budget,
             )?;
             if let Some(partition) = better {
-                (state.parts[axis], moved) = (Part::Partition(partition), true);
+                (state.parts[axis], state.explained, moved) =
+                    (Part::Partition(partition), None, true);
             }
         }
         Ok(moved)
@@ -115,7 +167,7 @@ impl Problem for Concentrated<'_> {
             &mut state.repairs,
             random,
         )?;
-        state.parts[axis] = Part::Partition(swapped);
+        (state.parts[axis], state.explained) = (Part::Partition(swapped), None);
         Ok(true)
     }
 }

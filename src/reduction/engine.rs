@@ -7,7 +7,7 @@ use super::job::Job;
 use super::preprocess::{self, Request};
 use super::{Core, Model, Settings, Spec, Summary, diagnosis};
 use crate::Result;
-use crate::backend::{self, Device, Kind};
+use crate::backend::{self, Device, Kind, Storage};
 use crate::data::{Dense, Source, Survey};
 use crate::search::{Monitor, Outcome};
 
@@ -29,15 +29,15 @@ pub fn fit(data: &Dense<'_>, settings: &Settings, monitor: &dyn Monitor) -> Resu
         survey = Survey::of(&source)?;
     }
     let job = Job::new(settings, &source, survey, monitor)?;
-    let exact = job.load(&*host, &source)?;
+    let exact = job.load(&*host, &source, Storage::Lean)?;
     let spread = job.spread(&exact)?;
 
     let (outcome, mut summary) = job.search_where_best(&*host, &exact, &spread)?;
-    let Outcome { winner, mut start_losses, interrupted } = outcome;
+    let Outcome { winner, mut start_losses, interrupted, .. } = outcome;
     let (modes, core) = (data.by_axis(settings.spec.modes.clone()), settings.spec.core);
     summary.repairs = winner.state.repairs;
     let canonical = Canonical::new(&exact, &modes, core, &job.order, winner.state)?;
-    let loss = canonical.loss(&exact, &modes, core)?;
+    let loss = canonical.loss(&exact, &modes, core, survey.squares())?;
 
     let best = start_losses.iter().copied().fold(f64::INFINITY, f64::min);
     let at_best = best * (1.0 + 1e-6) + 1e-12 * spread.squares;
@@ -94,6 +94,7 @@ impl Model {
             shape: data.shape(),
             reduced: data.by_mode(canonical.reduced),
             core: core.as_standard_layout().into_owned(),
+            names: None,
             preprocessing: Default::default(),
             options: serde_json::Value::Null,
             summary,

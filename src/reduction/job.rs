@@ -3,17 +3,18 @@
 use ndarray::ArrayD;
 
 use super::concentrated::{Concentrated, without_redundant_mode};
-use super::rowwise::Rowwise;
 use super::state::{Solution, Strategy, Task};
-use super::{Core, Mode, Model, Reduced, Repairs, Settings, Summary, preprocess};
-use crate::backend::{Array, Backend, Device, Kind, Placement, Precision};
+use super::{Core, Mode, Model, Reduced, Repairs, Settings, Summary, compression, preprocess};
+use crate::backend::{Array, Backend, Device, Kind, Placement, Precision, Storage};
 use crate::data::{Source, Survey, distinct_elements};
 use crate::search::{Effort, Monitor, Outcome, Run, Search, Stop};
-use crate::{Error, Result, linalg};
+use crate::{Error, Result, linalg, memory};
 
-/// Partial products may take this share of the data, and this many bytes more.
-const BUDGET_SHARE: usize = 16;
-const BUDGET_BYTES: usize = 8 << 20;
+/// A partial product may take the data's size over the first number, and the second in bytes more.
+const BUDGET: (usize, usize) = (16, 8 << 20);
+const TREE_BUDGET: (usize, usize) = (6, 16 << 20);
+/// Converting the data takes as long as f32 saves in about this many sweeps.
+const COPY_SWEEPS: usize = 20;
 /// Variation below this share of the sum of squares is too fine for a search in f32.
 const F32_VARIATION: f64 = 1e-5;
 /// A loss below this share of the sum of squares is finished in f64.
@@ -64,13 +65,35 @@ impl<'a> Job<'a> {
         self.source.data().cell_count()
     }
 
-    fn budget(&self, backend: &dyn Backend) -> usize {
-        (self.cells() / BUDGET_SHARE + BUDGET_BYTES / backend.real().bytes())
-            .min(backend.block_limit())
+    fn budget(&self, backend: &dyn Backend, (share, bytes): (usize, usize)) -> usize {
+        (self.cells() / share + bytes / backend.real().bytes()).min(backend.block_limit())
+    }
+
+    /// What to keep of the data for sweeps in `real`.
+    fn storage(&self, real: Kind) -> Storage {
+        match self.settings.precision {
+            Precision::F16 => Storage::Halved,
+            Precision::Auto if real == Kind::F32 && self.repays_a_copy() => Storage::Converted,
+            _ => Storage::Lean,
+        }
+    }
+
+    /// Whether a copy in f32 takes half the data's memory, and enough passes will read it.
+    fn repays_a_copy(&self) -> bool {
+        let reduced: Vec<_> = self.modes.iter().filter(|&&mode| mode != Mode::Full).collect();
+        self.source.data().cell_bytes() == 8
+            && self.settings.max_iterations >= COPY_SWEEPS
+            && !matches!(reduced[..], [Mode::Components(_)])
+            && memory::require("a copy", 4.0 * self.cells() as f64).is_ok()
     }
 
     /// Cuts the data into slabs if a first partial product of the whole would pass the budget.
-    pub fn load<'b>(&self, backend: &'b dyn Backend, source: &Source<'b>) -> Result<Array<'b>> {
+    pub fn load<'b>(
+        &self,
+        backend: &'b dyn Backend,
+        source: &Source<'b>,
+        storage: Storage,
+    ) -> Result<Array<'b>> {
         let modes = self.source.data().by_axis(self.settings.spec.modes.clone());
         let shares = modes
             .iter()
@@ -80,9 +103,14 @@ impl<'a> Job<'a> {
         shares.sort_by(f64::total_cmp);
         // While the mode that shrinks most is updated, the next best is compressed first.
         let first_product = shares.get(1).map_or(0.0, |share| share * self.cells() as f64);
-        let budget = self.budget(backend);
-        let cut = self.settings.spec.core == Core::Free && first_product > budget as f64;
-        Array::load(backend, source, if cut { budget } else { usize::MAX })
+        let cut = self.settings.spec.core == Core::Free
+            && first_product > self.budget(backend, TREE_BUDGET) as f64;
+        Array::load(
+            backend,
+            source,
+            if cut { self.budget(backend, BUDGET) } else { usize::MAX },
+            storage,
+        )
     }
 
     pub fn spread(&self, exact: &Array<'_>) -> Result<Spread> {
@@ -91,7 +119,7 @@ impl<'a> Job<'a> {
         if partitions.is_empty() {
             return Ok(Spread { squares: self.survey.centered_squares, removable: None });
         }
-        let (means, squares) = preprocess::about_means(exact, &partitions)?;
+        let (means, squares) = preprocess::about_means(exact, &partitions, self.survey.squares())?;
         let only_clusters = self.settings.spec.core == Core::Free
             && !self.modes.iter().any(|mode| mode.is_components());
         Ok(Spread { squares, removable: only_clusters.then_some(means) })
@@ -109,7 +137,7 @@ impl<'a> Job<'a> {
             device,
             precision,
             cells: self.cells(),
-            stored_in_f64: self.source.data().native::<f64>().is_some(),
+            stays_in_f64: self.source.data().native::<f64>().is_some() && !self.repays_a_copy(),
             needs_f64: spread.removable.is_none()
                 && spread.squares < F32_VARIATION * self.survey.squares(),
         };
@@ -139,7 +167,12 @@ impl<'a> Job<'a> {
         let mut summary = Summary {
             device: backend.device(),
             device_name: backend.name(),
-            precision: backend.real().into(),
+            precision: if self.settings.precision == Precision::F16 {
+                Precision::F16
+            } else {
+                backend.real().into()
+            },
+            device_peak_bytes: backend.peak_bytes(),
             ..Summary::default()
         };
 
@@ -180,12 +213,13 @@ impl<'a> Job<'a> {
         effort: Effort,
         mut given: Option<Solution>,
     ) -> Result<(Outcome<Solution>, f64)> {
-        let epsilon = backend.real().epsilon();
+        let (epsilon, storage) = (backend.real().epsilon(), self.storage(backend.real()));
+        let halved = storage == Storage::Halved;
         let (mut source, mut squares, mut changed) =
             (self.source.clone(), self.survey.squares(), false);
         // Data around 10⁶ should cluster like data around 0.
         if let Some(means) =
-            spread.removable.as_ref().filter(|_| spread.squares < 1e4 * epsilon * squares)
+            spread.removable.as_ref().filter(|_| halved || spread.squares < 1e4 * epsilon * squares)
         {
             (source, squares, changed) = (source.minus(means.view()), spread.squares, true);
         }
@@ -193,13 +227,21 @@ impl<'a> Job<'a> {
         let exponent =
             if squares > 0.0 { (squares / self.cells() as f64).log2() as i32 / 2 } else { 0 };
         let safe = if backend.real() == Kind::F32 { 20 } else { 200 };
-        let unit = if exponent.abs() > safe { 2f64.powi(exponent) } else { 1.0 };
+        let mut unit = if exponent.abs() > safe { 2f64.powi(exponent) } else { 1.0 };
+        if halved && squares > 0.0 {
+            // No cell may pass f16's 65,504, with or without the means.
+            let largest = (2.0 * self.survey.largest).min(squares.sqrt());
+            unit = 2f64.powi(largest.log2().ceil() as i32 - 15);
+        }
         let reusable = !changed
             && unit == 1.0
             && backend.device() == exact.backend().device()
             && backend.real() == Kind::F64;
-        let loaded =
-            if reusable { None } else { Some(self.load(backend, &source.times(unit.recip()))?) };
+        let loaded = if reusable {
+            None
+        } else {
+            Some(self.load(backend, &source.times(unit.recip()), storage)?)
+        };
 
         given.iter_mut().for_each(|given| given.weights /= unit);
         let task = Task {
@@ -207,14 +249,16 @@ impl<'a> Job<'a> {
             modes: &self.modes,
             order: &self.order,
             squares: squares / unit / unit,
-            budget: self.budget(backend),
+            budget: self.budget(backend, BUDGET),
+            tree_budget: self.budget(backend, TREE_BUDGET),
+            discarded: 0.0,
             start: self.settings.start,
-            given: given.as_ref(),
+            given: given.as_slice(),
         };
         let search = Search { effort, monitor: self.monitor, squares: task.squares, epsilon };
         let mut outcome = match self.settings.spec.core {
-            Core::Free => run(&search, &Concentrated(task))?,
-            Core::Diagonal => run(&search, &Rowwise::new(task))?,
+            Core::Free => Concentrated(task).solve(&search)?,
+            Core::Diagonal => compression::solve(task, &search)?,
         };
         outcome.winner.state.weights *= unit;
         outcome
@@ -238,11 +282,4 @@ impl<'a> Job<'a> {
         }
         Solution { reduced, weights, repairs: Repairs::default() }
     }
-}
-
-fn run<S: Strategy>(search: &Search<'_>, strategy: &S) -> Result<Outcome<Solution>> {
-    let Outcome { winner, start_losses, interrupted } = search.run(strategy)?;
-    let Run { start, state, loss, iterations, stop } = winner;
-    let winner = Run { start, state: strategy.export(state)?, loss, iterations, stop };
-    Ok(Outcome { winner, start_losses, interrupted })
 }

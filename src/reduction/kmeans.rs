@@ -1,4 +1,5 @@
-//! The one-mode problem for a partition: k-means on the rows of `Y(n)`.
+//! The one-mode problem for a partition is k-means on the rows of `Y(n)`: its seeds, and the moves
+//! and swaps that get past the optima of [Lloyd's steps](super::lloyd).
 
 use std::sync::Arc;
 
@@ -19,8 +20,7 @@ const MOVE_ROUNDS: usize = 32;
 
 /// The mean of each cluster, as the rows of a host matrix.
 fn means(points: &OneMode<'_>, partition: &Partition) -> Result<Array2<f64>> {
-    let counts = Array1::from_iter(partition.counts.iter().map(|&count| count.max(1) as f64));
-    Ok(points.read_rows(&points.reduce(partition.factor())?)? / counts.insert_axis(Axis(1)))
+    Ok(points.read_rows(&points.reduce(partition.factor())?)? / partition.divisors())
 }
 
 /// `‖y − c‖² = ‖y − o‖² + bias − 2 y·d`, with `d = c − o` and `bias = d·(c + o)`. An origin `o`
@@ -31,40 +31,55 @@ fn relative_to(origin: ArrayView1<'_, f64>, centres: &Array2<f64>) -> (Array2<f6
     (differences, biases)
 }
 
+/// The mean of some centres.
+pub fn centroid(centres: &Array2<f64>) -> Array1<f64> {
+    centres.sum_axis(Axis(0)) / centres.nrows() as f64
+}
+
+/// The centres and biases of a [`Query`] whose scores are squared distances less those from `origin`.
+pub fn query_terms(
+    points: &OneMode<'_>,
+    centres: &Array2<f64>,
+    origin: &Array1<f64>,
+) -> Result<[Block<'static>; 2]> {
+    let (differences, biases) = relative_to(origin.view(), centres);
+    Ok([points.lift_rows(differences)?, points.backend().write(biases.view().into_dyn())?])
+}
+
 pub fn nearest(
     points: &OneMode<'_>,
     centres: &Array2<f64>,
     current: &Block<'_>,
     margins: bool,
 ) -> Result<Nearest> {
-    let origin = centres.sum_axis(Axis(0)) / centres.nrows() as f64;
-    let (differences, biases) = relative_to(origin.view(), centres);
-    let (centres, biases) =
-        (points.lift_rows(differences)?, points.backend().write(biases.view().into_dyn())?);
+    let [centres, biases] = query_terms(points, centres, &centroid(centres))?;
     points
         .stored()
-        .nearest_centre(points.axis, Query { centres: &centres, biases: &biases, current, margins })
+        .nearest_centre(points.axis, Query { margins, ..Query::new(&centres, &biases, current) })
 }
 
 /// Each point's squared distance from its centre. Where Y is not formed, this also counts what
 /// the other modes' bases leave out.
-fn distances(points: &OneMode<'_>, centres: &Array2<f64>, labels: &Block<'_>) -> Result<Vec<f64>> {
+pub fn distances(
+    points: &OneMode<'_>,
+    centres: &Array2<f64>,
+    labels: &Block<'_>,
+) -> Result<Vec<f64>> {
     let core = points.lift_rows(centres.clone())?;
     let mut factors = vec![Factor::Identity; core.shape().len()];
     factors[points.axis] = Factor::Labels { labels, scales: None };
     points.stored().residual(points.axis, Decomposition::Free { core: &core, factors: &factors })
 }
 
-/// Gives each point its nearest centre, and each empty cluster one of the worst-fitted points.
-fn assign(
+/// Adopts the `nearest` centres, and gives each empty cluster one of the worst-fitted points.
+pub fn adopt(
     points: &OneMode<'_>,
     centres: &Array2<f64>,
-    current: &Block<'_>,
+    nearest: Nearest,
     repairs: &mut Repairs,
 ) -> Result<(Arc<Partition>, f64)> {
     let backend = points.backend();
-    let Nearest { labels, mut counts, mut decrease, .. } =
-        nearest(points, centres, current, false)?;
+    let Nearest { labels, mut counts, mut decrease, .. } = nearest;
     if !counts.contains(&0) {
         return Ok((Partition::new(backend, labels, counts)?, decrease));
     }
@@ -82,15 +97,6 @@ fn assign(
         }
     }
     Ok((Partition::from_host(backend, labels, counts.len())?, decrease))
-}
-
-/// One step of Lloyd's algorithm, and the fall in the loss.
-pub fn improve(
-    points: &OneMode<'_>,
-    partition: &Partition,
-    repairs: &mut Repairs,
-) -> Result<(Arc<Partition>, f64)> {
-    assign(points, &means(points, partition)?, &partition.labels, repairs)
 }
 
 /// k-means++ (Arthur and Vassilvitskii, 2007): each seed is drawn in proportion to its squared
@@ -136,7 +142,8 @@ pub fn seed(
         to_nearest = with(best).collect();
         seeds.push_row(candidates.row(best)).expect("the rows have one length");
     }
-    Ok(assign(points, &seeds, &zeros(points.size(), clusters)?, &mut Repairs::default())?.0)
+    let nearest = nearest(points, &seeds, &zeros(points.size(), clusters)?, false)?;
+    Ok(adopt(points, &seeds, nearest, &mut Repairs::default())?.0)
 }
 
 /// Hartigan's rule: a point leaves a cluster of n for one of m if
@@ -220,5 +227,5 @@ pub fn swap(
         weighted(random, &costs.iter().map(|cost| (least / cost).powi(2)).collect::<Vec<_>>());
     let founder = weighted(random, &distances(points, &centres, &partition.labels)?);
     centres.row_mut(dissolved).assign(&points.read_rows(&points.points(&[founder])?)?.row(0));
-    Ok(assign(points, &centres, &partition.labels, repairs)?.0)
+    Ok(adopt(points, &centres, nearest(points, &centres, &partition.labels, false)?, repairs)?.0)
 }

@@ -5,13 +5,16 @@
 //! axes in the order of the user's modes.
 
 mod canonical;
+mod compression;
 mod concentrated;
 mod diagnosis;
 mod engine;
 mod job;
 mod kmeans;
+mod lloyd;
 mod model;
 mod one_mode;
+mod partials;
 mod preprocess;
 mod presets;
 mod rowwise;

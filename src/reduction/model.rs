@@ -4,10 +4,10 @@ use ndarray::{Array2, ArrayD};
 use serde::{Deserialize, Serialize};
 
 use super::state::{self, Part};
-use super::{Core, Spec};
+use super::{Core, Mode, Spec};
 use crate::backend::{Backend, Block, Cpu, Device, Precision, expand_block};
-use crate::data::Preprocessing;
-use crate::{Result, memory};
+use crate::data::{ModeNames, Preprocessing};
+use crate::{Error, Result, memory};
 
 /// What a model says about the elements of one mode.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,13 +58,17 @@ pub struct Repairs {
 #[non_exhaustive]
 pub struct Summary {
     /// The sum of squared residuals of the preprocessed data, computed in f64.
+    #[serde(deserialize_with = "unknown_as_nan")]
     pub loss: f64,
     /// 1 − loss / the sum of squares.
+    #[serde(deserialize_with = "unknown_as_nan")]
     pub explained: f64,
     /// 1 − loss / the sum of squares about the mean across the clustered modes, or about the
     /// grand mean if there are none.
+    #[serde(deserialize_with = "unknown_as_nan")]
     pub explained_centered: f64,
     /// What was minimised: the loss.
+    #[serde(deserialize_with = "unknown_as_nan")]
     pub objective: f64,
     /// The sweeps of the winning start, those of its cluster swaps included.
     pub iterations: usize,
@@ -86,12 +90,19 @@ pub struct Summary {
     pub device_reason: Option<String>,
     /// The precision of the search.
     pub precision: Precision,
+    /// The most bytes of a GPU's memory that the search held at once.
+    pub device_peak_bytes: Option<usize>,
     /// The time of the whole fit.
     pub seconds: f64,
     /// What the winning start had to mend.
     pub repairs: Repairs,
     /// What the user should know before trusting the model.
     pub warnings: Vec<String>,
+}
+
+/// JSON writes NaN as null.
+fn unknown_as_nan<'de, D: serde::Deserializer<'de>>(json: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(json)?.unwrap_or(f64::NAN))
 }
 
 /// A fitted model in canonical form, so that equal fits compare equal.
@@ -104,12 +115,57 @@ pub struct Model {
     pub(crate) shape: Vec<usize>,
     pub(crate) reduced: Vec<Reduced>,
     pub(crate) core: ArrayD<f64>,
+    pub(crate) names: Option<Vec<ModeNames>>,
     pub(crate) preprocessing: Preprocessing,
     pub(crate) options: serde_json::Value,
     pub(crate) summary: Summary,
 }
 
 impl Model {
+    /// A model with these `factors` as they are, to start a fit from, to apply or to save. A
+    /// `core` of one mode is diagonal. Its fit is unknown, so the summary's figures are NaN.
+    pub fn from_factors(core: ArrayD<f64>, factors: Vec<Array2<f64>>) -> Result<Self> {
+        let shape: Vec<usize> = factors.iter().map(|factor| factor.nrows()).collect();
+        let spec = Spec {
+            modes: factors.iter().map(|factor| Mode::Components(factor.ncols())).collect(),
+            core: if core.ndim() == 1 { Core::Diagonal } else { Core::Free },
+        };
+        spec.check(&shape)?;
+        let finite = factors.iter().flatten().chain(&core).all(|cell| cell.is_finite());
+        if core.shape() != spec.core_shape(&shape) || !finite {
+            return Err(Error::Input(
+                "the core and the factors must be finite, and agree in their ranks".into(),
+            ));
+        }
+        let [loss, explained, explained_centered, objective] = [f64::NAN; 4];
+        Ok(Self {
+            spec,
+            shape,
+            reduced: factors.into_iter().map(Reduced::Components).collect(),
+            core,
+            names: None,
+            preprocessing: Preprocessing::default(),
+            options: serde_json::Value::Null,
+            summary: Summary {
+                loss,
+                explained,
+                explained_centered,
+                objective,
+                ..Summary::default()
+            },
+        })
+    }
+
+    /// This model with names for each mode, which its file keeps.
+    pub fn with_names(self, names: Vec<ModeNames>) -> Result<Self> {
+        ModeNames::check(&names, &self.shape).and(Ok(Self { names: Some(names), ..self }))
+    }
+
+    /// The names of each mode, if the data had any.
+    pub fn names(&self) -> Option<&[ModeNames]> {
+        self.names.as_deref()
+    }
+
     /// The modes and the kind of core.
     pub fn spec(&self) -> &Spec {
         &self.spec

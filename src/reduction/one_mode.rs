@@ -38,6 +38,13 @@ impl<'a> OneMode<'a> {
         Ok(Self { axis, shape, data, compressed, pending })
     }
 
+    /// The problem for these `points` from the `data`.
+    pub fn formed(data: &'a Array<'a>, axis: usize, points: Block<'static>) -> Self {
+        let (shape, compressed) =
+            (points.shape().to_vec(), Some(Array::from_block(data.backend(), points)));
+        Self { shape, compressed, ..Self::of_data(data, axis) }
+    }
+
     /// The problem with no other mode reduced.
     pub fn of_data(data: &'a Array<'a>, axis: usize) -> Self {
         let (shape, pending) = (data.shape().to_vec(), vec![Factor::Identity; data.shape().len()]);
@@ -68,6 +75,12 @@ impl<'a> OneMode<'a> {
         self.stored().shape() == self.shape
     }
 
+    /// Whether no other mode is reduced.
+    pub fn is_data(&self) -> bool {
+        self.compressed.is_none()
+            && self.pending.iter().all(|basis| matches!(basis, Factor::Identity))
+    }
+
     /// `Aᵀ Y(n)`, folded like Y.
     pub fn reduce(&self, factor: Factor<'_>) -> Result<Block<'static>> {
         let mut factors = self.pending.clone();
@@ -92,17 +105,12 @@ impl<'a> OneMode<'a> {
 
     /// Some of the points, in rising order.
     pub fn points(&self, elements: &[usize]) -> Result<Block<'static>> {
-        compress_block(self.backend(), self.stored().gather(self.axis, elements)?, &self.pending)
+        compress_block(self.backend(), &self.stored().gather(self.axis, elements)?, &self.pending)
     }
 
     /// The problem for some of the points only.
     pub fn sample(&self, elements: &[usize]) -> Result<Self> {
-        let points = Array::from_block(self.backend(), self.points(elements)?);
-        Ok(Self {
-            shape: points.shape().to_vec(),
-            compressed: Some(points),
-            ..Self::of_data(self.data, self.axis)
-        })
+        Ok(Self::formed(self.data, self.axis, self.points(elements)?))
     }
 
     /// How many points [`points`](Self::points) can fetch within `budget` cells.

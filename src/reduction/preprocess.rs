@@ -2,9 +2,10 @@
 
 use ndarray::{Array1, ArrayD};
 
+use super::canonical::remainder;
 use super::state::{Part, Partition, factors};
 use crate::Result;
-use crate::backend::{Array, Backend, Decomposition};
+use crate::backend::{Array, Backend, Decomposition, Storage};
 use crate::data::{Dense, Preprocessing, Source};
 
 /// Scaling one mode disturbs the others, so several are iterated until all are this close to 1.
@@ -23,14 +24,16 @@ pub struct Request<'a> {
     pub known: Option<(&'a Preprocessing, usize)>,
 }
 
-/// The means across `axes`, and the sum of squares about them.
-pub fn about_means(data: &Array<'_>, axes: &[usize]) -> Result<(ArrayD<f64>, f64)> {
+/// The means across `axes`, and the sum of squares about them. `squares` is that about zero.
+pub fn about_means(data: &Array<'_>, axes: &[usize], squares: f64) -> Result<(ArrayD<f64>, f64)> {
     let (backend, parts) = (data.backend(), single_clusters(data, axes)?);
     let core = data.core_regression(&factors(&parts))?;
-    Ok((
-        backend.read(&core)?,
-        data.loss(Decomposition::Free { core: &core, factors: &factors(&parts) })?,
-    ))
+    let means = backend.read(&core)?;
+    let about = match remainder(squares, means.pow2().sum() * (data.cells() / means.len()) as f64) {
+        Some(about) => about,
+        None => data.loss(Decomposition::Free { core: &core, factors: &factors(&parts) })?,
+    };
+    Ok((means, about))
 }
 
 fn single_clusters(data: &Array<'_>, axes: &[usize]) -> Result<Vec<Part>> {
@@ -51,13 +54,13 @@ pub fn estimate(
 ) -> Result<Preprocessing> {
     let (axes, mut steps) = (data.axes(), Preprocessing::default());
     let means = |steps: &Preprocessing, mode: usize| {
-        let array = Array::load(backend, &Source::new(data, steps), usize::MAX)?;
+        let array = Array::load(backend, &Source::new(data, steps), usize::MAX, Storage::Lean)?;
         let means = array.core_regression(&factors(&single_clusters(&array, &[axes[mode]])?))?;
         Ok(data.array_by_mode(backend.read(&means)?))
     };
     let sizes = |steps: &Preprocessing, mode: usize| -> Result<Array1<f64>> {
-        let squares =
-            Array::load(backend, &Source::new(data, steps), usize::MAX)?.squares(axes[mode])?;
+        let squares = Array::load(backend, &Source::new(data, steps), usize::MAX, Storage::Lean)?
+            .squares(axes[mode])?;
         let cells = (data.cell_count() / squares.len()) as f64;
         Ok(squares.into_iter().map(|sum| (sum / cells).sqrt()).collect())
     };

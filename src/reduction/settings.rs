@@ -7,8 +7,11 @@ use crate::search::Effort;
 use crate::{Error, Result, memory};
 
 const MAX_STARTS: usize = 1_000_000;
-/// Up to this many cells, a kernel is too short to share between threads.
-const TINY_CELLS: usize = 1 << 19;
+
+/// Whether a kernel is too short to share between threads.
+pub fn is_tiny(cells: usize, device: Device) -> bool {
+    cells <= 1 << 19 && device != Device::Gpu
+}
 
 /// Where the starts' components come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +85,7 @@ impl Settings {
             _ if self.given.is_some() => 1,
             _ if clusters > 0 => [20, 8, 3][size],
             _ if self.start == Start::Svd => 1,
-            Core::Diagonal => [10, 4, 2][size],
+            Core::Diagonal => [10, 8, 4][size],
             // One reduced mode has one optimum.
             Core::Free if reduced == 1 => 1,
             Core::Free => [5, 2, 1][size],
@@ -92,9 +95,9 @@ impl Settings {
             seed: self.seed,
             max_iterations: self.max_iterations,
             tolerance: self.tolerance,
-            finalists: [3, 2, 1][size],
+            finalists: if clusters > 0 { [3, 2, 1][size] } else { 1 },
             patience: (2 * clusters).min([24, 6, 2][size]),
-            parallel: cells <= TINY_CELLS && device != Device::Gpu,
+            parallel: is_tiny(cells, device),
         }
     }
 }

@@ -80,7 +80,7 @@ pub fn simulate(spec: &Spec, shape: &[usize], noise: f64, seed: u64) -> Result<S
     let spread = if partitions.is_empty() {
         survey.centered_squares
     } else {
-        preprocess::about_means(&array, &partitions)?.1
+        preprocess::about_means(&array, &partitions, survey.squares())?.1
     };
     let summary = Summary {
         device: Device::Cpu,
@@ -88,8 +88,11 @@ pub fn simulate(spec: &Spec, shape: &[usize], noise: f64, seed: u64) -> Result<S
         converged: true,
         ..Summary::default()
     };
-    let summary =
-        summary.measured(planted.loss(&array, &spec.modes, spec.core)?, survey.squares(), spread);
+    let summary = summary.measured(
+        planted.residual(&array, &spec.modes, spec.core)?,
+        survey.squares(),
+        spread,
+    );
     let truth = Model::from_axes(&Dense::from(&data), spec.clone(), planted, summary);
     drop(array);
     Ok(Simulation { data, truth })

@@ -15,7 +15,7 @@ use crate::{Result, linalg};
 /// Whether start number `index` takes its components from the data.
 pub fn is_rational(task: &Task<'_>, index: usize) -> bool {
     match task.start {
-        Start::Auto => index == usize::from(task.given.is_some()),
+        Start::Auto => index == task.given.len(),
         Start::Svd => true,
         Start::Random => false,
     }

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, ArrayViewD};
+use ndarray::{Array1, Array2, ArrayViewD};
 
 use super::{Mode, Reduced, Repairs, Start};
 use crate::Result;
 use crate::backend::{Array, Backend, Block, Factor};
-use crate::search::Problem;
+use crate::search::{Outcome, Problem, Search};
 
 /// A fit on the host, by axis.
 #[derive(Clone)]
@@ -31,14 +31,23 @@ pub struct Task<'a> {
     pub squares: f64,
     /// The most cells for a partial product.
     pub budget: usize,
+    /// The most cells for the one that a dimension tree starts from.
+    pub tree_budget: usize,
+    /// The part of `squares` that compressing the data left out. It is part of every loss.
+    pub discarded: f64,
     pub start: Start,
-    /// Takes the place of the first start.
-    pub given: Option<&'a Solution>,
+    /// These take the places of the first starts.
+    pub given: &'a [Solution],
 }
 
 impl<'a> Task<'a> {
     pub fn backend(&self) -> &'a dyn Backend {
         self.data.backend()
+    }
+
+    /// `loss` as worked out from `squares`, unless cancellation has left it too few digits.
+    pub fn trusted(&self, loss: Option<f64>) -> Option<f64> {
+        loss.filter(|&loss| loss > 1e10 * self.backend().real().epsilon() * self.squares)
     }
 
     /// The axes whose modes pass `test`, in the user's order.
@@ -57,8 +66,12 @@ impl<'a> Task<'a> {
 }
 
 /// A way to minimise the loss of a [`Task`].
-pub trait Strategy: Problem {
+pub trait Strategy: Problem + Sized {
     fn export(&self, state: Self::State) -> Result<Solution>;
+
+    fn solve(&self, search: &Search<'_>) -> Result<Outcome<Solution>> {
+        search.run(self)?.map(|state| self.export(state))
+    }
 }
 
 /// One mode's factor on a back end.
@@ -95,6 +108,11 @@ impl Partition {
     ) -> Result<Arc<Self>> {
         let counts = count(&labels, clusters);
         Self::new(backend, backend.upload(Block::from_indices(labels, clusters)?)?, counts)
+    }
+
+    /// The column that turns the clusters' sums into means.
+    pub fn divisors(&self) -> Array2<f64> {
+        Array2::from_shape_fn((self.counts.len(), 1), |(k, _)| self.counts[k].max(1) as f64)
     }
 
     /// The membership matrix.

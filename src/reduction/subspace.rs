@@ -8,8 +8,7 @@ use ndarray::{Array2, s};
 
 use super::one_mode::OneMode;
 use super::state::Task;
-use crate::backend::{Backend, Block, Factor};
-use crate::data::with_size;
+use crate::backend::{Backend, Block, Factor, concatenate};
 use crate::{Result, linalg};
 
 /// A mode up to this size is solved through its whole Gram matrix, if that ends the fit.
@@ -20,6 +19,8 @@ pub struct Step {
     pub basis: Block<'static>,
     /// The fall in the loss.
     pub gain: f64,
+    /// The sum of squares of the points in the new basis.
+    pub explained: f64,
     /// Whether no basis is better for these points.
     pub optimal: bool,
 }
@@ -50,8 +51,8 @@ fn through_gram(points: &OneMode<'_>, basis: &Block<'_>) -> Result<Step> {
     let (gram, old) = (read[0].to_matrix()?, read[1].to_matrix()?);
     let (gram, old) =
         ((&gram + &gram.t()) / 2.0, linalg::orthonormal_basis(old.view(), old.ncols()));
-    let (vectors, gain) = leading(&gram, old.ncols(), (gram.dot(&old) * &old).sum())?;
-    Ok(Step { basis: backend.write_matrix(&vectors)?, gain, optimal: true })
+    let (vectors, gain, explained) = leading(&gram, old.ncols(), (gram.dot(&old) * &old).sum())?;
+    Ok(Step { basis: backend.write_matrix(&vectors)?, gain, explained, optimal: true })
 }
 
 /// Searches the span of A, (Y Yᵀ) A, …, (Y Yᵀ)^depth A.
@@ -78,9 +79,10 @@ fn through_krylov_space(
         blocks.push(block);
     }
 
-    let image = concatenate(backend, images, axis)?;
+    let image = concatenate(backend, &images.iter().collect::<Vec<_>>(), axis)?;
+    drop(images);
     let gram = backend.read_matrix(&backend.gram(&image, &image, axis)?)?;
-    let (vectors, gain) = leading(&gram, rank, gram.diag().slice(s![..rank]).sum())?;
+    let (vectors, gain, explained) = leading(&gram, rank, gram.diag().slice(s![..rank]).sum())?;
     let mut combined = backend.mode_product(
         basis,
         1,
@@ -92,15 +94,15 @@ fn through_krylov_space(
         add_product(backend, &mut combined, &block, &vectors.slice(s![first..end, ..]).to_owned())?;
         first = end;
     }
-    Ok(Step { basis: combined, gain, optimal: false })
+    Ok(Step { basis: combined, gain, explained, optimal: false })
 }
 
-/// The leading eigenvectors, and how far their eigenvalues' sum exceeds `present`.
-fn leading(gram: &Array2<f64>, rank: usize, present: f64) -> Result<(Array2<f64>, f64)> {
+/// The leading eigenvectors, how far their eigenvalues' sum exceeds `present`, and that sum.
+fn leading(gram: &Array2<f64>, rank: usize, present: f64) -> Result<(Array2<f64>, f64, f64)> {
     let (values, vectors) = linalg::eigen(gram)?;
     let best = values.slice(s![..rank]).sum();
     let rounding = 4.0 * f64::EPSILON * (gram.nrows() as f64).sqrt() * best;
-    Ok((vectors.slice(s![.., ..rank]).to_owned(), (best - present - rounding).max(0.0)))
+    Ok((vectors.slice(s![.., ..rank]).to_owned(), (best - present - rounding).max(0.0), best))
 }
 
 /// An orthonormal basis for what `directions` adds to the `known` orthonormal blocks, if anything.
@@ -141,20 +143,4 @@ fn add_product(
 ) -> Result<()> {
     let term = backend.mode_product(block, 1, &backend.write_matrix(coefficients)?)?;
     backend.accumulate(total, &[0, 0], &term, &[0, 0], term.shape())
-}
-
-fn concatenate(
-    backend: &dyn Backend,
-    blocks: Vec<Block<'static>>,
-    axis: usize,
-) -> Result<Block<'static>> {
-    let size = blocks.iter().map(|block| block.shape()[axis]).sum();
-    let mut whole = backend.zeros(backend.real(), &with_size(blocks[0].shape(), axis, size))?;
-    let origin = vec![0; whole.shape().len()];
-    let mut corner = origin.clone();
-    for block in blocks {
-        backend.accumulate(&mut whole, &corner, &block, &origin, block.shape())?;
-        corner[axis] += block.shape()[axis];
-    }
-    Ok(whole)
 }

@@ -6,7 +6,7 @@ use super::one_mode::OneMode;
 use super::preprocess::{self, Request};
 use super::state::{Part, factors};
 use super::{Core, Mode, Model, Reduced, kmeans};
-use crate::backend::{Array, Backend, Block, Cpu, Kind, Query, expand_block};
+use crate::backend::{Array, Backend, Block, Cpu, Kind, Query, Storage, expand_block};
 use crate::data::{Dense, Source, Survey, describe_shape, with_size};
 use crate::{Error, Result, linalg};
 
@@ -32,7 +32,8 @@ impl Model {
         let request =
             Request { center: &center, scale: &scale, known: Some((&self.preprocessing, mode)) };
         let preprocessing = preprocess::estimate(&cpu, &new, &request, &mut Vec::new())?;
-        let data = Array::load(&cpu, &Source::new(&new, &preprocessing), usize::MAX)?;
+        let data =
+            Array::load(&cpu, &Source::new(&new, &preprocessing), usize::MAX, Storage::Lean)?;
 
         let axis = new.axes()[mode];
         let (targets, gram) = match self.spec.core {
@@ -118,6 +119,6 @@ fn solve_rows(
     let current = backend.zeros(Kind::Index { bound: clusters }, &[targets.shape()[0]])?;
     let (centres, biases) =
         (backend.write_matrix(&Array2::eye(clusters))?, backend.write(gram.diag().into_dyn())?);
-    let query = Query { centres: &centres, biases: &biases, current: &current, margins: false };
+    let query = Query::new(&centres, &biases, &current);
     backend.read_labels(&backend.nearest_centre(&targets, 0, query)?.labels).map(Reduced::Partition)
 }

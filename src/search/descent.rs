@@ -1,5 +1,7 @@
 //! Takes one start to a local optimum, and past it by cluster swaps.
 
+use std::slice::from_mut;
+
 use super::{Problem, Search};
 use crate::random::Generator;
 use crate::{Error, Result};
@@ -42,7 +44,19 @@ impl<State> Run<State> {
     }
 }
 
+/// A run in a batch.
+struct Descent<'a, State> {
+    run: &'a mut Run<State>,
+    at_checkpoint: f64,
+    stop: Option<Stop>,
+}
+
 impl Search<'_> {
+    /// Whether a run's last loss decides anything: it has other starts to beat, or is a swap.
+    fn has_rivals<State>(&self, run: &Run<State>) -> bool {
+        self.effort.starts > 1 || run.stop.converged()
+    }
+
     /// The loss of an exact fit, with each cell off by a few roundings.
     pub(super) fn floor(&self) -> f64 {
         (8.0 * self.epsilon).powi(2) * self.squares
@@ -52,58 +66,98 @@ impl Search<'_> {
     pub(super) fn descend<P: Problem>(
         &self,
         problem: &P,
-        run: &mut Run<P::State>,
+        runs: &mut [Run<P::State>],
         tolerance: f64,
         report: &dyn Fn(&Run<P::State>),
     ) -> Result<()> {
-        let mut before_moves = f64::INFINITY;
-        loop {
-            run.stop = self.sweep_until_settled(problem, run, tolerance, report)?;
-            let open = run.stop.converged() && run.iterations < self.effort.max_iterations;
-            let gaining = run.loss > self.floor() && run.loss < before_moves * (1.0 - tolerance);
-            if !(open && gaining && problem.move_elements(&mut run.state)?) {
-                return Ok(());
+        self.sweep_until_settled(problem, runs.iter_mut().collect(), tolerance, report)?;
+        for run in runs {
+            let mut before_moves = f64::INFINITY;
+            while run.stop.converged()
+                && run.iterations < self.effort.max_iterations
+                && self.floor() < run.loss
+                && run.loss < before_moves * (1.0 - tolerance)
+                && problem.move_elements(&mut run.state)?
+            {
+                before_moves = run.loss;
+                self.sweep_until_settled(problem, vec![run], tolerance, report)?;
             }
-            before_moves = run.loss;
         }
+        Ok(())
     }
 
+    /// Sweeps the runs side by side. One that stops leaves the batch.
     fn sweep_until_settled<P: Problem>(
         &self,
         problem: &P,
-        run: &mut Run<P::State>,
+        runs: Vec<&mut Run<P::State>>,
         tolerance: f64,
         report: &dyn Fn(&Run<P::State>),
-    ) -> Result<Stop> {
-        let measure = |state: &P::State| match problem.loss(state)? {
-            loss if loss.is_finite() => Ok(loss),
-            _ => Err(Error::Input(
-                "the fit overflowed its number format; use --precision f64".into(),
-            )),
-        };
-        // With a tolerance of 0, only a sweep that changes nothing ends the run early.
-        let floor = if tolerance > 0.0 { self.floor() } else { -1.0 };
-        let mut at_checkpoint = f64::INFINITY;
-        while run.iterations < self.effort.max_iterations && !self.monitor.cancelled() {
-            let decrease = problem.sweep(&mut run.state)?;
-            run.iterations += 1;
-            let checkpoint = tolerance > 0.0 && run.iterations.is_multiple_of(MEASURE_EVERY);
-            if checkpoint || decrease <= (tolerance * run.loss).max(floor) {
-                run.loss = measure(&run.state)?;
-                if decrease <= tolerance * run.loss {
-                    return Ok(Stop::Tolerance);
-                }
-                if run.loss <= floor || (checkpoint && run.loss >= at_checkpoint) {
-                    return Ok(Stop::Rounding);
-                }
-                if checkpoint {
-                    at_checkpoint = run.loss;
+    ) -> Result<()> {
+        let mut active: Vec<_> = runs
+            .into_iter()
+            .map(|run| Descent { run, at_checkpoint: f64::INFINITY, stop: None })
+            .collect();
+        while !active.is_empty() {
+            let states = active.iter_mut().map(|descent| std::mem::take(&mut descent.run.state));
+            let mut batch = problem.join(states.collect())?;
+            while active.iter().all(|descent| descent.stop.is_none()) {
+                let cancelled = self.monitor.cancelled();
+                let decreases = if cancelled { Vec::new() } else { problem.sweep(&mut batch)? };
+                for (place, descent) in active.iter_mut().enumerate() {
+                    let measure = || match problem.loss(&problem.member(&batch, place)?)? {
+                        loss if loss.is_finite() => Ok(loss),
+                        _ => Err(Error::overflow()),
+                    };
+                    descent.stop =
+                        self.judge(descent, decreases.get(place).copied(), tolerance, measure)?;
+                    report(descent.run);
                 }
             }
-            report(run);
+            for (place, Descent { run, stop, .. }) in active.iter_mut().enumerate() {
+                (run.state, run.stop) = (problem.member(&batch, place)?, stop.unwrap_or(run.stop));
+            }
+            active.retain(|descent| descent.stop.is_none());
         }
-        run.loss = measure(&run.state)?;
-        Ok(if self.monitor.cancelled() { Stop::Cancelled } else { Stop::MaxIterations })
+        Ok(())
+    }
+
+    /// Whether a run stops after a sweep with this `decrease`, or with none if it is cancelled.
+    fn judge<State>(
+        &self,
+        Descent { run, at_checkpoint, .. }: &mut Descent<'_, State>,
+        decrease: Option<f64>,
+        tolerance: f64,
+        measure: impl Fn() -> Result<f64>,
+    ) -> Result<Option<Stop>> {
+        let Some(decrease) = decrease else {
+            run.loss = measure()?;
+            return Ok(Some(Stop::Cancelled));
+        };
+        if !decrease.is_finite() {
+            return Err(Error::overflow());
+        }
+        run.iterations += 1;
+        // With a tolerance of 0, only a sweep that changes nothing ends the run early.
+        let floor = if tolerance > 0.0 { self.floor() } else { -1.0 };
+        let checkpoint = tolerance > 0.0 && run.iterations.is_multiple_of(MEASURE_EVERY);
+        let last = run.iterations >= self.effort.max_iterations;
+        if checkpoint
+            || decrease <= (tolerance * run.loss).max(floor)
+            || (last && self.has_rivals(run))
+        {
+            run.loss = measure()?;
+            if decrease <= tolerance * run.loss {
+                return Ok(Some(Stop::Tolerance));
+            }
+            if run.loss <= floor || (checkpoint && run.loss >= *at_checkpoint) {
+                return Ok(Some(Stop::Rounding));
+            }
+            if checkpoint {
+                *at_checkpoint = run.loss;
+            }
+        }
+        Ok(last.then_some(Stop::MaxIterations))
     }
 
     /// Swaps a cluster and descends again; keeps the result only if it is better.
@@ -127,10 +181,10 @@ impl Search<'_> {
             if !problem.swap_clusters(&mut trial.state, random)? {
                 break;
             }
-            self.descend(problem, &mut trial, tolerance.max(TRIAL_TOLERANCE), report)?;
+            self.descend(problem, from_mut(&mut trial), tolerance.max(TRIAL_TOLERANCE), report)?;
             let target = best.loss * (1.0 - margin);
             if trial.loss < target {
-                self.descend(problem, &mut trial, tolerance, report)?;
+                self.descend(problem, from_mut(&mut trial), tolerance, report)?;
             }
             best.iterations = trial.iterations;
             (best, failures) = if trial.loss < target { (trial, 0) } else { (best, failures + 1) };

@@ -15,16 +15,27 @@ use crate::random::{Generator, generator};
 
 /// A loss to minimise, and the steps that lower it.
 pub trait Problem: Sync {
-    /// A fit in progress. Cloning it must be cheap.
-    type State: Clone + Send;
+    /// One start in progress. Cloning it must be cheap.
+    type State: Clone + Default + Send;
+    /// Starts that are swept side by side, with whatever one sweep leaves for the next.
+    type Batch;
+
+    /// The most starts in a batch.
+    fn width(&self) -> usize {
+        1
+    }
 
     fn start(&self, index: usize, random: &mut Generator) -> Result<Self::State>;
 
-    /// Updates every part once, and returns the steps' own account of the fall in the loss.
-    /// Unlike a difference of two losses, that does not cancel.
-    fn sweep(&self, state: &mut Self::State) -> Result<f64>;
+    fn join(&self, states: Vec<Self::State>) -> Result<Self::Batch>;
 
-    /// Measures the loss on the data.
+    fn member(&self, batch: &Self::Batch, place: usize) -> Result<Self::State>;
+
+    /// Updates every part once. Returns for each member the steps' own account of the fall in
+    /// the loss, which unlike a difference of two losses does not cancel.
+    fn sweep(&self, batch: &mut Self::Batch) -> Result<Vec<f64>>;
+
+    /// The loss, to six digits or better.
     fn loss(&self, state: &Self::State) -> Result<f64>;
 
     /// Moves single elements between clusters where that lowers the loss. True if any moved.
@@ -43,7 +54,7 @@ pub struct Effort {
     /// Sweeps per start, those of its swaps included.
     pub max_iterations: usize,
     pub tolerance: f64,
-    /// How many of the best starts go on to cluster swaps.
+    /// How many of the best starts are kept, and go on to cluster swaps.
     pub finalists: usize,
     /// Swaps in a row that may fail before a finalist is left.
     pub patience: usize,
@@ -64,16 +75,33 @@ pub struct Search<'a> {
 
 pub struct Outcome<State> {
     pub winner: Run<State>,
+    /// The other finalists, the best first.
+    pub runners_up: Vec<Run<State>>,
     /// The final loss of each start that ran, in order.
     pub start_losses: Vec<f64>,
     pub interrupted: bool,
+}
+
+impl<State> Outcome<State> {
+    /// The same outcome with the states in another form.
+    pub fn map<New>(self, convert: impl Fn(State) -> Result<New>) -> Result<Outcome<New>> {
+        let convert = |Run { start, state, loss, iterations, stop }| {
+            Ok(Run { start, state: convert(state)?, loss, iterations, stop })
+        };
+        Ok(Outcome {
+            winner: convert(self.winner)?,
+            runners_up: self.runners_up.into_iter().map(convert).collect::<Result<_>>()?,
+            start_losses: self.start_losses,
+            interrupted: self.interrupted,
+        })
+    }
 }
 
 impl Search<'_> {
     /// The result depends on the seed, but not on the thread count or on the order of finishing.
     pub fn run<P: Problem>(&self, problem: &P) -> Result<Outcome<P::State>> {
         let Effort { starts, seed, finalists, patience, .. } = self.effort;
-        let kept = if patience > 0 { finalists.min(starts) } else { 1 };
+        let kept = finalists.min(starts);
         let (done, planned) = (AtomicUsize::new(0), starts + if patience > 0 { kept } else { 0 });
         let report = |run: &Run<P::State>| {
             let (done, explained) = (done.load(Ordering::Relaxed), 1.0 - run.loss / self.squares);
@@ -87,19 +115,22 @@ impl Search<'_> {
 
         // Only the leaders' states are held, so memory does not grow with the starts.
         let leaders = Mutex::new(Vec::new());
-        let losses = self.each((0..starts).collect(), |index| {
-            if index > 0 && self.monitor.cancelled() {
-                return Ok(None);
+        let width = starts.div_ceil(starts.div_ceil(problem.width()));
+        let losses = self.each((0..starts).step_by(width).collect(), |first| {
+            let mut runs = Vec::new();
+            for index in first..starts.min(first + width) {
+                if index == 0 || !self.monitor.cancelled() {
+                    let state = problem.start(index, &mut generator(seed, index as u64))?;
+                    runs.push(Run::new(index, state, self.squares));
+                }
             }
-            let state = problem.start(index, &mut generator(seed, index as u64))?;
-            let mut run = Run::new(index, state, self.squares);
-            self.descend(problem, &mut run, self.effort.tolerance, &report)?;
-            done.fetch_add(1, Ordering::Relaxed);
-            let loss = run.loss;
+            self.descend(problem, &mut runs, self.effort.tolerance, &report)?;
+            done.fetch_add(runs.len(), Ordering::Relaxed);
+            let losses: Vec<_> = runs.iter().map(|run| (run.start, run.loss)).collect();
             let mut leaders = leaders.lock().expect("ranking does not panic");
-            leaders.push(run);
+            leaders.extend(runs);
             self.rank(&mut leaders, kept);
-            Ok(Some((index, loss)))
+            Ok(losses)
         })?;
 
         let mut leaders =
@@ -113,9 +144,10 @@ impl Search<'_> {
             leaders.iter().find(|run| run.start == index).map_or(loss, |run| run.loss)
         };
         let start_losses = losses.into_iter().flatten().map(last_loss).collect();
-        self.rank(&mut leaders, 1);
+        self.rank(&mut leaders, kept);
         Ok(Outcome {
             winner: leaders.remove(0),
+            runners_up: leaders,
             start_losses,
             interrupted: self.monitor.cancelled(),
         })

@@ -13,6 +13,16 @@ pub struct Progress {
     pub explained: f64,
 }
 
+impl std::fmt::Display for Progress {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "sweep {}", self.iterations)?;
+        if self.explained > 0.0 {
+            write!(formatter, ", {:.4}% explained", 100.0 * self.explained)?;
+        }
+        Ok(())
+    }
+}
+
 /// Called between sweeps, from any thread.
 pub trait Monitor: Sync {
     /// Hears of each sweep.

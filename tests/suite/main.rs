@@ -8,6 +8,7 @@ mod model_file;
 mod peers;
 mod planted;
 mod program;
+mod shortcuts;
 mod suite;
 mod support;
 
@@ -19,6 +20,7 @@ fn main() -> std::process::ExitCode {
     peers::register(&mut suite);
     planted::register(&mut suite);
     invariants::register(&mut suite);
+    shortcuts::register(&mut suite);
     hard_inputs::register(&mut suite);
     model_file::register(&mut suite);
     program::register(&mut suite);

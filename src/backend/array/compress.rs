@@ -3,6 +3,7 @@
 use super::factor::{Direction, Window, chain};
 use super::{Array, Factor, compress_block};
 use crate::backend::{Block, check};
+use crate::data::with_size;
 use crate::{Result, linalg};
 
 impl Array<'_> {
@@ -32,6 +33,23 @@ impl Array<'_> {
         scales: Option<&Block<'_>>,
     ) -> Result<Block<'static>> {
         self.compress_mode(mode, Factor::Labels { labels, scales })
+    }
+
+    /// See [`Backend::moved_sums`](crate::backend::Backend::moved_sums).
+    pub fn moved_sums(
+        &self,
+        mode: usize,
+        from: &Block<'_>,
+        to: &Block<'_>,
+    ) -> Result<Block<'static>> {
+        let size = check::fold(&self.shape, mode)?.size;
+        let clusters = check::rows(size, from).and(check::rows(size, to))?;
+        self.sum_over_slabs(&with_size(&self.shape, mode, clusters), |slab, block| {
+            let [from, to] =
+                [from, to].map(|labels| Window::rows(self.backend, labels, slab, mode));
+            let sums = self.backend.moved_sums(block, mode, &*from?, &*to?)?;
+            Ok((with_size(&slab.origin, mode, 0), sums))
+        })
     }
 
     fn compress_mode(&self, mode: usize, factor: Factor<'_>) -> Result<Block<'static>> {
@@ -80,6 +98,6 @@ impl Array<'_> {
             Some((matrix, None)) => Factor::Matrix(matrix),
             Some((scales, Some(labels))) => Factor::Labels { labels, scales: Some(scales) },
         });
-        compress_block(backend, compressed, &inverses.collect::<Vec<_>>())
+        compress_block(backend, &compressed, &inverses.collect::<Vec<_>>())
     }
 }

@@ -1,9 +1,11 @@
 //! Passes on one unfolding: MTTKRP and Gram matrices, and the two matrices that they never store.
 
+use std::ops::Range;
+
 use super::factor::Window;
 use super::{Array, Cells, Slab, Total};
 use crate::Result;
-use crate::backend::{Backend, Block, Profiles, check};
+use crate::backend::{Backend, Block, Kind, Profiles, check};
 use crate::data::{Region, with_size};
 
 /// The rows of each factor for a slab. `modes` gives each factor's mode.
@@ -34,6 +36,34 @@ impl<'a> Array<'a> {
         })
     }
 
+    /// The part of an MTTKRP that sums over neighbouring `modes`, each with one of the `factors`.
+    /// The components take the place of the first of them, and the others are left with size 1.
+    pub(crate) fn partial_mttkrp(
+        &self,
+        modes: Range<usize>,
+        factors: &[&Block<'_>],
+    ) -> Result<Block<'static>> {
+        let (backend, rank) = (self.backend, check::khatri_rao(factors)?.1);
+        let reduced = |shape: &[usize]| {
+            let mut shape = shape.to_vec();
+            shape[modes.clone()].fill(1);
+            with_size(&shape, modes.start, rank)
+        };
+        self.sum_over_slabs(&reduced(&self.shape), |slab, block| {
+            let mut windows = windows(backend, factors, slab, modes.clone())?;
+            if windows.len() > 1 {
+                windows = vec![Window::Part(backend.khatri_rao(&blocks(&windows))?)];
+            }
+            let merged = [0..modes.start, modes.clone(), modes.end..slab.shape.len()];
+            let merged = merged.map(|modes| slab.shape[modes].iter().product());
+            let term =
+                backend.mode_product(&block.view().reshaped(merged.into()), 1, &windows[0])?;
+            let mut corner = slab.origin.clone();
+            corner[modes.clone()].fill(0);
+            Ok((corner, term.reshaped(reduced(&slab.shape))))
+        })
+    }
+
     /// `X(n) Y(n)ᵀ`. See [`Backend::gram`].
     pub fn gram_with(&self, y: &Block<'_>, mode: usize) -> Result<Block<'static>> {
         let (fold, columns) = check::profiles(&self.shape, mode, Profiles::Stored(y))?;
@@ -52,7 +82,14 @@ impl<'a> Array<'a> {
             for other in
                 self.slabs.iter().filter(|other| other.region.with_mode(mode, 0, 1) == fibres)
             {
-                let gram = |y: &Block<'_>| self.backend.gram(x, y, mode);
+                let gram = |y: &Block<'_>| match y.kind() {
+                    // Only a kernel's first operand may be in f16.
+                    Kind::F16 => {
+                        let each = self.backend.upload(Block::each_index(y.shape()[mode])?)?;
+                        self.backend.gram(x, &self.backend.gather(y, mode, &each, None)?, mode)
+                    }
+                    _ => self.backend.gram(x, y, mode),
+                };
                 let term = if other.region == *slab { gram(x)? } else { self.visit(other, gram)? };
                 total.add(&[slab.origin[mode], other.region.origin[mode]], term)?;
             }

@@ -2,9 +2,10 @@
 
 use ndarray::Array2;
 
+use super::contract::windows;
 use super::factor::Window;
 use super::{Array, Total};
-use crate::backend::{Assignment, Backend, Block, Query, check};
+use crate::backend::{Assignment, Backend, Block, Bounds, Query, check};
 use crate::data::with_size;
 use crate::{Error, Result};
 
@@ -22,6 +23,8 @@ pub struct Nearest {
     pub decrease: f64,
     /// See [`Assignment::margins`]. Empty unless they were asked for.
     pub margins: Vec<f64>,
+    /// See [`Assignment::slack`].
+    pub slack: Option<Block<'static>>,
 }
 
 /// The nearest centres, given the matrix of `products` of each element with each centre.
@@ -47,8 +50,16 @@ impl Array<'_> {
         if whole_rows && fold.fibres() <= LONG_ROW.max(clusters) {
             self.each_slab(|slab, block| {
                 let current = Window::rows(backend, query.current, slab, mode)?;
-                let piece =
-                    backend.nearest_centre(block, mode, Query { current: &current, ..query })?;
+                let lists = query.bounds.iter().flat_map(|bounds| [bounds.squares, bounds.slack]);
+                let lists =
+                    windows(backend, &lists.collect::<Vec<_>>(), slab, std::iter::repeat(mode))?;
+                let bounds =
+                    query.bounds.map(|all| Bounds { squares: &lists[0], slack: &lists[1], ..all });
+                let piece = backend.nearest_centre(
+                    block,
+                    mode,
+                    Query { current: &current, bounds, ..query },
+                )?;
                 pieces.push((slab.origin[mode], piece));
                 Ok(())
             })?;
@@ -74,9 +85,12 @@ impl Array<'_> {
             margins.extend(piece.get(2).map_or(Ok(Vec::new()), Block::to_vec)?);
         }
         let shape = [fold.size];
-        let mut labels = Total::new(backend, &shape);
-        pieces.into_iter().try_for_each(|(first, piece)| labels.add(&[first], piece.labels))?;
-        Ok(Nearest { labels: labels.finish(), counts, decrease, margins })
+        let [mut labels, mut slack] = [(); 2].map(|()| Total::new(backend, &shape));
+        for (first, piece) in pieces {
+            labels.add(&[first], piece.labels)?;
+            piece.slack.into_iter().try_for_each(|piece| slack.add(&[first], piece))?;
+        }
+        Ok(Nearest { labels: labels.finish(), counts, decrease, margins, slack: slack.block })
     }
 
     /// The array with only these `elements` of `mode`, which must be in rising order.

@@ -1,9 +1,9 @@
 //! Factors of any kind, their rows for one slab, and chains of products with them.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use crate::backend::{Backend, Block, check};
-use crate::data::Region;
+use crate::data::{Region, with_size};
 use crate::{Error, Result};
 
 /// The matrix A that goes with one mode: one row per element.
@@ -149,11 +149,11 @@ pub fn chain<'a>(
 /// `block ×₁ A₁ᵀ ×₂ A₂ᵀ ⋯`.
 pub fn compress_block(
     backend: &dyn Backend,
-    block: Block<'static>,
+    block: &Block<'_>,
     factors: &[Factor<'_>],
 ) -> Result<Block<'static>> {
     let whole = Region::whole(block.shape());
-    chain(backend, Window::Part(block), factors, &whole, Direction::Compress)?.into_block(backend)
+    chain(backend, Window::Whole(block), factors, &whole, Direction::Compress)?.into_block(backend)
 }
 
 /// `block ×₁ A₁ ×₂ A₂ ⋯`.
@@ -166,4 +166,34 @@ pub fn expand_block(
         |(factor, &size): (&Factor<'_>, _)| factor.rows().map_or(size, |rows| rows.shape()[0]);
     let whole = Region::whole(&factors.iter().zip(block.shape()).map(size).collect::<Vec<_>>());
     chain(backend, Window::Part(block), factors, &whole, Direction::Expand)?.into_block(backend)
+}
+
+/// The blocks one after another along `mode`.
+pub fn concatenate(
+    backend: &dyn Backend,
+    blocks: &[&Block<'_>],
+    mode: usize,
+) -> Result<Block<'static>> {
+    let size = blocks.iter().map(|block| block.shape()[mode]).sum();
+    let mut whole = backend.zeros(backend.real(), &with_size(blocks[0].shape(), mode, size))?;
+    let origin = vec![0; whole.shape().len()];
+    let mut corner = origin.clone();
+    for block in blocks {
+        backend.accumulate(&mut whole, &corner, block, &origin, block.shape())?;
+        corner[mode] += block.shape()[mode];
+    }
+    Ok(whole)
+}
+
+/// A copy of some columns of a matrix.
+pub fn columns_of(
+    backend: &dyn Backend,
+    matrix: &Block<'_>,
+    columns: Range<usize>,
+) -> Result<Block<'static>> {
+    Window::copy(
+        backend,
+        matrix,
+        &Region::whole(matrix.shape()).with_mode(1, columns.start, columns.len()),
+    )
 }

@@ -14,7 +14,7 @@ use ndarray::{ArrayD, ArrayView, Dimension, Slice};
 pub use elements::Nearest;
 pub(super) use elements::nearest_from_products;
 pub use factor::Factor;
-pub(crate) use factor::{compress_block, expand_block};
+pub(crate) use factor::{columns_of, compress_block, concatenate, expand_block};
 pub use residual::Decomposition;
 
 use super::{Backend, Block, Device, Kind, block};
@@ -44,8 +44,23 @@ struct Slab<'a> {
     cells: Cells<'a>,
 }
 
+/// What a fit keeps of data that its back end cannot read in place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Storage {
+    /// A copy on a GPU, and no large copy on the host.
+    Lean,
+    /// A copy in the back end's precision.
+    Converted,
+    /// Likewise, in slabs that can be unfolded.
+    Contiguous,
+    /// A copy in f16.
+    Halved,
+}
+
 enum Cells<'a> {
     Resident(Block<'a>),
+    /// In f16 on the host, and widened for each pass.
+    Halved(Block<'a>),
     /// Read, centred, scaled and converted for each pass.
     Streamed(Source<'a>),
 }
@@ -88,28 +103,40 @@ impl<'a> Array<'a> {
         Ok(Self { backend, shape, slabs })
     }
 
-    /// Puts data on a back end, by axis, without ever holding a large copy on the host.
+    /// Puts data on a back end, by axis, in slabs of at most `limit` cells.
     pub(crate) fn load(
         backend: &'a dyn Backend,
         source: &Source<'a>,
         limit: usize,
+        storage: Storage,
     ) -> Result<Self> {
         let (whole, bytes) = (Region::whole(source.extents()), backend.real().bytes());
         let native = match backend.real() {
             Kind::F64 => source.native::<f64>().is_some(),
             _ => source.native::<f32>().is_some(),
         };
-        let (regions, resident) = if backend.device() == Device::Gpu {
-            (whole.cut_thick(limit.min(backend.block_limit()).min(DEVICE_SLAB_BYTES / bytes)), true)
-        } else if native || whole.cells() * bytes <= RESIDENT_BYTES {
-            (whole.cut_contiguous(limit), true)
+        let on_gpu = backend.device() == Device::Gpu;
+        let kept = native
+            || matches!(storage, Storage::Converted | Storage::Contiguous)
+            || whole.cells() * bytes <= RESIDENT_BYTES;
+        let regions = if storage == Storage::Contiguous {
+            whole.cut_contiguous(limit.min(backend.block_limit()))
+        } else if on_gpu {
+            whole.cut_thick(limit.min(backend.block_limit()).min(DEVICE_SLAB_BYTES / bytes))
+        } else if kept && storage != Storage::Halved {
+            whole.cut_contiguous(limit)
         } else {
-            (whole.cut_thick(limit.min(STREAMED_SLAB_BYTES / bytes)), false)
+            whole.cut_thick(limit.min(STREAMED_SLAB_BYTES / bytes))
         };
         let slab = |region: Region| {
-            let cells = match resident {
-                true => Cells::Resident(backend.upload(read(backend, source, &region)?)?),
-                false => Cells::Streamed(source.clone()),
+            let block = || read(backend, source, &region);
+            let cells = match storage {
+                Storage::Halved if on_gpu => {
+                    Cells::Resident(backend.upload(block()?.converted(Kind::F16)?)?)
+                }
+                Storage::Halved => Cells::Halved(block()?.converted(Kind::F16)?),
+                _ if kept || on_gpu => Cells::Resident(backend.upload(block()?)?),
+                _ => Cells::Streamed(source.clone()),
             };
             Ok(Slab { region, cells })
         };
@@ -143,6 +170,11 @@ impl<'a> Array<'a> {
         self.slabs.len()
     }
 
+    /// The shape of the largest slab.
+    pub(crate) fn slab_shape(&self) -> &[usize] {
+        &self.slabs[0].region.shape
+    }
+
     /// The cells on the host.
     pub fn to_ndarray(&self) -> Result<ArrayD<f64>> {
         let mut array = ArrayD::zeros(self.shape());
@@ -152,6 +184,17 @@ impl<'a> Array<'a> {
             Ok(())
         })?;
         Ok(array)
+    }
+
+    /// The cells as one block on the host, without a copy if they are that already.
+    pub fn into_host_block(mut self) -> Result<Block<'a>> {
+        if self.as_block().is_some()
+            && self.backend.device() != Device::Gpu
+            && let Cells::Resident(block) = self.slabs.remove(0).cells
+        {
+            return Ok(block);
+        }
+        Block::from_ndarray(&self.to_ndarray()?).converted(self.backend.real())
     }
 
     /// The array's block, if it has just one and that stays resident.
@@ -169,6 +212,7 @@ impl<'a> Array<'a> {
     ) -> Result<T> {
         match &slab.cells {
             Cells::Resident(block) => kernels(block),
+            Cells::Halved(block) => kernels(&self.backend.upload(block.view())?),
             Cells::Streamed(source) => {
                 kernels(&self.backend.upload(read(self.backend, source, &slab.region)?)?)
             }

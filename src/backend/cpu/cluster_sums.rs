@@ -1,16 +1,19 @@
 use rayon::prelude::*;
 
+use super::prefetch::{LINE, SECOND_LEVEL, touch};
 use super::tasks::{piece_length, sum_of_parts, task_count};
-use super::{Cpu, Lanes};
-use crate::Result;
+use super::{Cpu, Lanes, mode_product};
 use crate::backend::{Block, check};
 use crate::data::{Fold, with_size};
+use crate::{Result, memory};
 
 /// Cells of a slice summed together, so that all clusters' sums stay in the cache.
-const PANEL: usize = 2048;
+const PANEL: usize = 1024;
+/// How far ahead rows are fetched.
+const AHEAD_BYTES: usize = 4096;
+/// Up to this many clusters, a product with the membership matrix is as fast as reading.
+const FEW_CLUSTERS: usize = 16;
 
-/// Adds each element's cells to its cluster's. The sums are f64 whatever the cells are, since a
-/// cluster can have millions of members.
 pub fn run<T: Lanes>(
     cpu: &Cpu<T>,
     x: &Block<'_>,
@@ -19,40 +22,72 @@ pub fn run<T: Lanes>(
     scales: Option<&Block<'_>>,
 ) -> Result<Block<'static>> {
     let (fold, clusters) = check::cluster_sums(x, mode, labels, scales)?;
+    let (labels, scales) =
+        (labels.indices()?, scales.map_or(Ok(vec![1.0; clusters]), Block::to_vec)?);
+    if fold.after < cpu.lanes() && clusters <= FEW_CLUSTERS && fold.before >= 8 * clusters {
+        // Rows this short would be added cell by cell.
+        let mut membership = vec![T::ZERO; fold.size * clusters];
+        for (row, &k) in membership.chunks_exact_mut(clusters).zip(labels) {
+            row[k as usize] = T::from_f64(scales[k as usize]);
+        }
+        return mode_product::run(cpu, x, mode, &Block::new(&[fold.size, clusters], membership)?);
+    }
+    sum_rows(cpu, x, mode, &scales, |element| Some((labels[element] as usize, None)))
+}
+
+/// Adds each element's cells to one cluster's and takes them from another's, as `route` says.
+/// The sums are f64 whatever the cells are, since a cluster can have millions of members.
+pub fn sum_rows<T: Lanes>(
+    cpu: &Cpu<T>,
+    x: &Block<'_>,
+    mode: usize,
+    scales: &[f64],
+    route: impl Fn(usize) -> Option<(usize, Option<usize>)> + Sync,
+) -> Result<Block<'static>> {
+    let (fold, clusters, cells) = (Fold::new(x.shape(), mode), scales.len(), x.values::<T>()?);
     let Fold { before, size, after } = fold;
-    let (cells, labels) = (x.values::<T>()?, labels.indices()?);
-    let scales = scales.map_or(Ok(vec![1.0; clusters]), Block::to_vec)?;
     let panel = piece_length(after, after.div_ceil(PANEL), 1);
-    let panels = after.div_ceil(panel);
+    let (panels, per_panel) = (after.div_ceil(panel), clusters * panel);
+    let ahead = AHEAD_BYTES.div_ceil(panel * size_of::<T>());
 
     // Sums by slice, panel, cluster and cell. The elements are split only if there are few panels.
     let tasks = task_count(fold.cells());
-    let length = piece_length(size, (tasks / (before * panels)).min(size / (32 * clusters)), 1);
-    let per_panel = clusters * panel;
+    let length = piece_length(size, (tasks / (before * panels)).min(size / (64 * clusters)), 1);
     let per_task = piece_length(before * panels, tasks, 1);
-    let sums =
-        sum_of_parts::<f64>(size.div_ceil(length), before * panels * per_panel, |part, sums| {
-            let labels = &labels[part * length..size.min((part + 1) * length)];
-            sums.par_chunks_mut(per_task * per_panel).enumerate().for_each(|(task, sums)| {
-                cpu.set.run(
-                    #[inline(always)]
-                    || {
-                        for (index, sums) in
-                            (task * per_task..).zip(sums.chunks_exact_mut(per_panel))
-                        {
-                            let (slice, first) = (index / panels, index % panels * panel);
-                            let cells = &cells[(slice * size + part * length) * after + first..];
-                            add_rows(sums, panel, cells, (after, panel.min(after - first)), labels);
+    let total = memory::zeros(before * panels * per_panel);
+    let sums = sum_of_parts::<f64>(size.div_ceil(length), total, |part, sums| {
+        let elements = part * length..size.min((part + 1) * length);
+        sums.par_chunks_mut(per_task * per_panel).enumerate().for_each(|(task, sums)| {
+            cpu.set.run(
+                #[inline(always)]
+                || {
+                    for (index, sums) in (task * per_task..).zip(sums.chunks_exact_mut(per_panel)) {
+                        let (slice, first) = (index / panels, index % panels * panel);
+                        let (cells, width) =
+                            (&cells[slice * size * after + first..], panel.min(after - first));
+                        let row = |element: usize| &cells[element * after..][..width];
+                        for element in elements.clone() {
+                            if element + ahead < size && route(element + ahead).is_some() {
+                                let lines = row(element + ahead).chunks(LINE / size_of::<T>());
+                                lines.for_each(|line| touch::<SECOND_LEVEL>(line.as_ptr().cast()));
+                            }
+                            if let Some((to, from)) = route(element) {
+                                add(&mut sums[to * panel..], row(element), 1.0);
+                                if let Some(from) = from {
+                                    add(&mut sums[from * panel..], row(element), -1.0);
+                                }
+                            }
                         }
-                    },
-                );
-            });
+                    }
+                },
+            );
         });
+    });
 
-    let mut out = crate::memory::zeros::<T>(fold.resized(clusters).cells());
+    let mut out = memory::zeros::<T>(fold.resized(clusters).cells());
     let rows = out.chunks_exact_mut(clusters * after).zip(sums.chunks_exact(panels * per_panel));
     for (out, sums) in rows {
-        for (k, (out, scale)) in out.chunks_exact_mut(after).zip(&scales).enumerate() {
+        for (k, (out, scale)) in out.chunks_exact_mut(after).zip(scales).enumerate() {
             for (out, sums) in out.chunks_mut(panel).zip(sums.chunks(per_panel)) {
                 out.iter_mut()
                     .zip(&sums[k * panel..])
@@ -63,24 +98,7 @@ pub fn run<T: Lanes>(
     Block::new(&with_size(x.shape(), mode, clusters), out)
 }
 
-/// Adds the first `width` cells of each row of `cells`, which are `stride` apart.
 #[inline(always)]
-fn add_rows<T: Lanes>(
-    sums: &mut [f64],
-    panel: usize,
-    cells: &[T],
-    (stride, width): (usize, usize),
-    labels: &[u32],
-) {
-    if stride == 1 {
-        return labels.iter().zip(cells).for_each(|(&k, cell)| sums[k as usize] += cell.to_f64());
-    }
-    for (&k, row) in labels.iter().zip(cells.chunks(stride)) {
-        let (sums, rest) = sums[k as usize * panel..][..width].as_chunks_mut::<8>();
-        let (row, last) = row[..width].as_chunks::<8>();
-        for (sums, row) in sums.iter_mut().zip(row) {
-            *sums = std::array::from_fn(|lane| sums[lane] + row[lane].to_f64());
-        }
-        rest.iter_mut().zip(last).for_each(|(sum, cell)| *sum += cell.to_f64());
-    }
+fn add<T: Lanes>(sums: &mut [f64], row: &[T], sign: f64) {
+    sums.iter_mut().zip(row).for_each(|(sum, cell)| *sum += sign * cell.to_f64());
 }

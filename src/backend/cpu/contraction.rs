@@ -110,7 +110,7 @@ pub fn sum_over_chunks<T: Lanes>(
     let per_part = chunks.div_ceil(tasks.min(fold.fibres() / (32 * columns)).max(1));
     let parts = chunks.div_ceil(per_part);
     let height = piece_length(fold.size, tasks / parts, 4 * STRIP_ROWS).min(TASK_ELEMENTS);
-    sum_of_parts(parts, fold.size * columns, |part, sums| {
+    sum_of_parts(parts, crate::memory::zeros(fold.size * columns), |part, sums| {
         sums.par_chunks_mut(height * columns).enumerate().for_each(|(piece, out)| {
             let elements = piece * height..piece * height + out.len() / columns;
             task(elements, part * per_part..chunks.min((part + 1) * per_part), out);

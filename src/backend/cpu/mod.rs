@@ -7,12 +7,14 @@
 mod accumulate;
 mod cluster_sums;
 mod contraction;
+mod diagonal_product;
 mod gather;
 mod gram;
 mod khatri_rao;
 mod limits;
 mod matrix;
 mod mode_product;
+mod moved_sums;
 mod mttkrp;
 mod multiply;
 mod nearest_centre;
@@ -25,7 +27,7 @@ mod stream;
 mod tasks;
 mod unfold;
 
-use std::marker::PhantomData;
+use std::sync::{Mutex, PoisonError};
 
 pub use simd::InstructionSet;
 use simd::Lanes;
@@ -34,11 +36,14 @@ use super::forward::forward_kernels;
 use super::{Backend, Block, Device, Kind, Limits};
 use crate::Result;
 
+/// Smaller results are left to the allocator.
+const SPARE_CELLS: usize = 1 << 15;
+
 /// The tuned CPU back end, in `f32` or `f64`. It runs on the current rayon thread pool.
-#[derive(Clone, Copy, Debug)]
 pub struct Cpu<T> {
     set: InstructionSet,
-    real: PhantomData<T>,
+    /// The cells of the block last recycled. New memory costs more to fault in than to fill.
+    spare: Mutex<Vec<T>>,
 }
 
 impl<T> Cpu<T> {
@@ -49,7 +54,7 @@ impl<T> Cpu<T> {
 
     /// Uses one of [`InstructionSet::available`].
     pub fn with_instruction_set(set: InstructionSet) -> Self {
-        Self { set, real: PhantomData }
+        Self { set, spare: Mutex::default() }
     }
 
     /// Numbers per vector.
@@ -60,6 +65,24 @@ impl<T> Cpu<T> {
     /// `count` rounded up to whole vectors.
     fn padded(&self, count: usize) -> usize {
         count.next_multiple_of(self.lanes())
+    }
+}
+
+impl<T: Lanes> Cpu<T> {
+    fn swap_spare(&self, cells: Vec<T>) -> Vec<T> {
+        std::mem::replace(&mut self.spare.lock().unwrap_or_else(PoisonError::into_inner), cells)
+    }
+
+    /// Room for a result that will be overwritten whole.
+    fn output(&self, length: usize) -> Vec<T> {
+        let spare = (length >= SPARE_CELLS).then(|| self.swap_spare(Vec::new()));
+        match spare.filter(|spare| (length..=4 * length).contains(&spare.capacity())) {
+            Some(mut cells) => {
+                cells.resize(length, T::ZERO);
+                cells
+            }
+            None => crate::memory::zeros(length),
+        }
     }
 }
 
@@ -81,6 +104,16 @@ impl<T: Lanes> Backend for Cpu<T> {
 
     fn real(&self) -> Kind {
         Kind::of::<T>()
+    }
+
+    fn uses_bounds(&self) -> bool {
+        true
+    }
+
+    fn recycle(&self, block: Block<'static>) {
+        if block.cells() >= SPARE_CELLS {
+            self.swap_spare(block.into_owned_values().unwrap_or_default());
+        }
     }
 
     fn measure_limits(&self, cells: usize) -> Result<Option<Limits>> {

@@ -35,7 +35,7 @@ pub fn run<T: Lanes>(
     let parts = (tasks / fold.fibres().div_ceil(TASK_WIDTH)).min(fold.size / (32 * rank));
     let length = piece_length(fold.size, parts, 1);
     let parts = fold.size.div_ceil(length);
-    let cells = sum_of_parts(parts, fold.resized(rank).cells(), |part, out| {
+    let cells = sum_of_parts(parts, cpu.output(fold.resized(rank).cells()), |part, out| {
         let elements = part * length..fold.size.min((part + 1) * length);
         if cpu.prefers_vectors_along_data(fold.after, rank) {
             product.along_slices(elements, tasks / parts, out);

@@ -25,7 +25,7 @@ pub fn run<T: Lanes>(
     let (gram, inverse) = (padded(gram.values()?), padded(inverse.values()?));
     let task = |(targets, current): (&mut [T], &[T])| {
         let [mut gradient, mut step] = [(); 2].map(|()| Scratch::new(cpu, BAND.min(rows), rank));
-        let mut decrease = 0.0;
+        let mut decrease = vec![0.0; rank];
         for (targets, current) in targets.chunks_mut(BAND * rank).zip(current.chunks(BAND * rank)) {
             let band = current.len() / rank;
             let a = MatRef::from_row_major_slice(current, band, rank);
@@ -42,14 +42,17 @@ pub fn run<T: Lanes>(
                 new.iter_mut()
                     .zip(old.iter().zip(step))
                     .for_each(|(new, (&old, &step))| *new = old + step);
-                decrease +=
-                    e.iter().zip(step).fold(T::ZERO, |sum, (&e, &step)| sum + e * step).to_f64();
+                decrease
+                    .iter_mut()
+                    .zip(e.iter().zip(step))
+                    .for_each(|(sum, (&e, &step))| *sum += (e * step).to_f64());
             }
         }
         decrease
     };
     let length = piece_length(rows, task_count(rows * rank * rank.max(8)), BAND) * rank;
     let pieces = targets.values_mut::<T>()?.par_chunks_mut(length);
-    let terms: Vec<f64> = pieces.zip(current.values::<T>()?.par_chunks(length)).map(task).collect();
-    Ok(Solved { rows: targets, decrease: Block::new(&[terms.len()], terms)? })
+    let terms: Vec<Vec<f64>> =
+        pieces.zip(current.values::<T>()?.par_chunks(length)).map(task).collect();
+    Ok(Solved { rows: targets, decrease: Block::new(&[terms.len(), rank], terms.concat())? })
 }

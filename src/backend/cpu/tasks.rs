@@ -19,13 +19,14 @@ pub fn piece_length(total: usize, parts: usize, unit: usize) -> usize {
     total.div_ceil(parts.max(1)).next_multiple_of(unit)
 }
 
-/// Σ over `part < parts` of what `fill(part, zeros)` leaves in `length` zeros.
+/// Σ over `part < parts` of what `fill(part, cells)` leaves in cells like those of `total`. It gets
+/// `total` itself if there is one part, and zeros otherwise.
 pub fn sum_of_parts<T: Lanes>(
     parts: usize,
-    length: usize,
+    mut total: Vec<T>,
     fill: impl Fn(usize, &mut [T]) + Sync,
 ) -> Vec<T> {
-    let mut total = crate::memory::zeros(length);
+    let length = total.len();
     if parts == 1 {
         fill(0, &mut total);
         return total;
@@ -38,6 +39,7 @@ pub fn sum_of_parts<T: Lanes>(
     let filled: Vec<Vec<T>> = (0..parts).into_par_iter().with_max_len(1).map(part).collect();
     let step = (TASK_CELLS / parts).next_multiple_of(64);
     total.par_chunks_mut(step).enumerate().for_each(|(task, total)| {
+        total.fill(T::ZERO);
         for part in &filled {
             total.iter_mut().zip(&part[task * step..]).for_each(|(sum, &term)| *sum += term);
         }

@@ -15,6 +15,9 @@ pub fn run(
     shape: &[usize],
 ) -> Result<()> {
     check::accumulate((target, to), (source, from), shape)?;
+    if source.bound().is_err() {
+        source.expect(gpu.real)?;
+    }
     let cells: usize = shape.iter().product();
     let mut params = Params { size: cells as u32, count: shape.len() as u32, ..Params::default() };
     for (index, mode) in (0..shape.len()).rev().enumerate() {

@@ -13,8 +13,19 @@ pub fn run(
     labels: &Block<'_>,
     scales: Option<&Block<'_>>,
 ) -> Result<Block<'static>> {
+    sum_rows(gpu, x, mode, (labels, None), scales)
+}
+
+/// With `previous` labels, the change in the sums.
+pub fn sum_rows(
+    gpu: &Gpu,
+    x: &Block<'_>,
+    mode: usize,
+    (labels, previous): (&Block<'_>, Option<&Block<'_>>),
+    scales: Option<&Block<'_>>,
+) -> Result<Block<'static>> {
     let (fold, clusters) = check::cluster_sums(x, mode, labels, scales)?;
-    gpu.expect_reals(&[x, scales.unwrap_or(x)])?;
+    gpu.expect_reals(x, scales.as_slice())?;
     // Threads go where the neighbouring cells are: across a slice, or else down the elements.
     let down = power_of_two(fold.size, 1, 32);
     let fibre_threads =
@@ -27,7 +38,7 @@ pub fn run(
     gpu.sum_of_parts(parts, &with_size(x.shape(), mode, clusters), |out| {
         gpu.dispatch(Dispatch {
             shader: &CLUSTER_SUMS,
-            constants: &[("SCALED", scales.is_some().into())],
+            constants: &[("SCALED", scales.is_some().into()), ("MOVED", previous.is_some().into())],
             params: Params {
                 span: span as u32,
                 row_tiles: row_tiles as u32,
@@ -36,7 +47,7 @@ pub fn run(
                 ..Params::new(fold, clusters)
             },
             groups: parts * row_tiles * column_tiles,
-            blocks: &[x, labels, scales.unwrap_or(x), out],
+            blocks: &[x, labels, scales.unwrap_or(x), previous.unwrap_or(labels), out],
         })
     })
 }

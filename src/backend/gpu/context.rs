@@ -15,6 +15,36 @@ pub struct Context {
     pub limits: wgpu::Limits,
     pipelines: Mutex<HashMap<Variant, Pipeline>>,
     failure: Arc<OnceLock<String>>,
+    traffic: Mutex<Traffic>,
+}
+
+/// The work that a GPU has been given. Unlike times, these counts hold for any adapter.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Traffic {
+    /// Runs of a shader.
+    pub dispatches: usize,
+    /// Their workgroups of 256 threads.
+    pub workgroups: usize,
+    /// Times that the host waited for a result.
+    pub readbacks: usize,
+    /// Bytes sent to the device.
+    pub uploaded_bytes: usize,
+    /// Bytes read back.
+    pub downloaded_bytes: usize,
+}
+
+impl std::ops::Sub for Traffic {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            dispatches: self.dispatches - earlier.dispatches,
+            workgroups: self.workgroups - earlier.workgroups,
+            readbacks: self.readbacks - earlier.readbacks,
+            uploaded_bytes: self.uploaded_bytes - earlier.uploaded_bytes,
+            downloaded_bytes: self.downloaded_bytes - earlier.downloaded_bytes,
+        }
+    }
 }
 
 /// Locks a mutex whose content stays valid if a holder panics.
@@ -26,6 +56,13 @@ impl Context {
     /// The preferred adapter's device, opened on first use and again after a failure.
     pub fn shared() -> Result<Arc<Self>> {
         static SHARED: Mutex<Option<Arc<Context>>> = Mutex::new(None);
+        // A driver's threads and handles do not survive a fork, and waiting for them would hang.
+        static OWNER: OnceLock<u32> = OnceLock::new();
+        if *OWNER.get_or_init(std::process::id) != std::process::id() {
+            return Err(Error::Device(
+                "the GPU was opened before this process was forked; start workers with spawn, or use --device cpu".into(),
+            ));
+        }
         let mut shared = lock(&SHARED);
         if let Some(context) = shared.as_ref().filter(|context| context.check().is_ok()) {
             return Ok(context.clone());
@@ -58,7 +95,19 @@ impl Context {
         device.set_device_lost_callback(move |_, reason| {
             _ = on_loss.set(format!("the device was lost ({reason})"))
         });
-        Ok(Self { adapter, device, queue, limits, pipelines: Mutex::default(), failure })
+        Ok(Self {
+            adapter,
+            device,
+            queue,
+            limits,
+            pipelines: Mutex::default(),
+            failure,
+            traffic: Mutex::default(),
+        })
+    }
+
+    pub fn count<T>(&self, tally: impl FnOnce(&mut Traffic) -> T) -> T {
+        tally(&mut lock(&self.traffic))
     }
 
     /// An error if anything has gone wrong on this device.

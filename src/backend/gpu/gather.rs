@@ -14,7 +14,7 @@ pub fn run(
     scales: Option<&Block<'_>>,
 ) -> Result<Block<'static>> {
     let (fold, count) = check::gather(x, mode, indices, scales)?;
-    gpu.expect_reals(&[x, scales.unwrap_or(x)])?;
+    gpu.expect_reals(x, scales.as_slice())?;
     let picked = gpu.output(&with_size(x.shape(), mode, count))?;
     gpu.dispatch(Dispatch {
         shader: &GATHER,

@@ -14,7 +14,7 @@ const OPERATIONS_PER_ROUND: usize = 128;
 
 pub fn measure(gpu: &Gpu, cells: usize) -> Result<Limits> {
     let quads = cells.min(gpu.block_limit()).div_ceil(4);
-    let (source, copied) = (gpu.output(&[quads, 4])?, gpu.output(&[quads, 4])?);
+    let (source, copied) = (gpu.zeros(gpu.real, &[quads, 4])?, gpu.output(&[quads, 4])?);
     let seconds = |quads: usize, rounds: usize| {
         let dispatch = || Dispatch {
             shader: &LIMITS,

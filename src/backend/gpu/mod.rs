@@ -4,27 +4,33 @@ mod accumulate;
 mod adapter;
 mod cluster_sums;
 mod context;
+mod diagonal_product;
 mod gather;
 mod gram;
 mod khatri_rao;
 mod limits;
 mod mode_product;
+mod moved_sums;
 mod mttkrp;
 mod nearest_centre;
 mod params;
+mod pool;
 mod product;
 mod queue;
 mod residual;
 mod row_solve;
 mod shader;
 mod transfer;
+mod tuning;
 mod unfold;
 
 use std::sync::{Arc, Mutex};
 
 pub use adapter::Adapter;
 use context::Context;
-pub(super) use transfer::Buffer;
+pub use context::Traffic;
+pub(super) use pool::Buffer;
+pub use tuning::TileChoice;
 
 use super::forward::forward_kernels;
 use super::{Backend, Block, Device, Kind, Limits};
@@ -38,7 +44,8 @@ pub struct Gpu {
     context: Arc<Context>,
     real: Kind,
     recording: Mutex<queue::Recording>,
-    usage: Arc<transfer::Usage>,
+    pool: Arc<pool::Pool>,
+    tiles: TileChoice,
 }
 
 impl Gpu {
@@ -59,10 +66,13 @@ impl Gpu {
                 "{} cannot compute in f64; use --precision auto, which finishes in f64 on the CPU",
                 context.adapter.name
             ))),
-            Kind::Index { .. } => Err(Error::Usage("a GPU computes in F32 or F64".into())),
+            Kind::F16 | Kind::Index { .. } => {
+                Err(Error::Usage("a GPU computes in F32 or F64".into()))
+            }
             _ => {
                 let recording = Mutex::new(queue::Recording::new(&context));
-                Ok(Self { context, real, recording, usage: Arc::default() })
+                let tiles = TileChoice::default_for(&context.adapter);
+                Ok(Self { context, real, recording, pool: Arc::default(), tiles })
             }
         }
     }
@@ -72,9 +82,9 @@ impl Gpu {
         &self.context.adapter
     }
 
-    /// The most bytes that this back end's buffers have held at once.
-    pub fn peak_bytes(&self) -> usize {
-        self.usage.peak()
+    /// This back end with another way to choose its tiles.
+    pub fn with_tiles(self, tiles: TileChoice) -> Self {
+        Self { tiles, ..self }
     }
 
     /// How many vectors of four reals fit in workgroup memory, with one real per thread to spare.
@@ -103,7 +113,8 @@ impl Backend for Gpu {
     }
 
     fn upload<'a>(&self, block: Block<'a>) -> Result<Block<'a>> {
-        transfer::upload(self, &block.converted(self.real)?)
+        let stored = if block.kind() == Kind::F16 { Kind::F16 } else { self.real };
+        transfer::upload(self, &block.converted(stored)?)
     }
 
     fn download<'a>(&self, blocks: &[&'a Block<'_>]) -> Result<Vec<Block<'a>>> {
@@ -111,7 +122,17 @@ impl Backend for Gpu {
     }
 
     fn zeros(&self, kind: Kind, shape: &[usize]) -> Result<Block<'static>> {
-        transfer::allocate(self, kind, shape)
+        let block = transfer::allocate(self, kind, shape, false)?;
+        self.clear(self.buffer(&block)?);
+        Ok(block)
+    }
+
+    fn peak_bytes(&self) -> Option<usize> {
+        Some(self.pool.peak())
+    }
+
+    fn traffic(&self) -> Option<Traffic> {
+        Some(self.context.count(|traffic| *traffic))
     }
 
     fn synchronize(&self) -> Result<()> {

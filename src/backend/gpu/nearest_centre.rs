@@ -9,7 +9,7 @@ use crate::backend::{Assignment, Backend, Block, Kind, Query, check};
 
 pub fn run(gpu: &Gpu, x: &Block<'_>, mode: usize, query: Query<'_>) -> Result<Assignment> {
     let (fold, clusters) = check::nearest_centre(x.shape(), mode, query)?;
-    gpu.expect_reals(&[x, query.centres, query.biases])?;
+    gpu.expect_reals(x, &[query.centres, query.biases])?;
     if fold.fibres() > LONGEST_SUM {
         return nearest_from_products(gpu, &gpu.gram(x, query.centres, mode)?, query);
     }
@@ -38,5 +38,11 @@ pub fn run(gpu: &Gpu, x: &Block<'_>, mode: usize, query: Query<'_>) -> Result<As
         groups,
         blocks: &[&standings, query.current, &labels, &counts, &decrease, &margins],
     })?;
-    Ok(Assignment { labels, counts, decrease, margins: query.margins.then_some(margins) })
+    Ok(Assignment {
+        labels,
+        counts,
+        decrease,
+        margins: query.margins.then_some(margins),
+        slack: None,
+    })
 }

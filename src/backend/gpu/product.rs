@@ -9,10 +9,13 @@ use crate::Result;
 use crate::backend::Block;
 use crate::data::Fold;
 
+/// Products of this many cells are worth timing their tiles.
+const TUNED_CELLS: usize = 1 << 22;
 /// Cells of X staged at a time: one square of 4 × 4 for each thread.
 const STAGED_CELLS: usize = 16 * THREADS;
 
 /// The tile of `shaders/shared/tile_product.wgsl`, for a product of `rows × terms × columns`.
+#[derive(Clone, Copy)]
 pub struct Tiling {
     pub rows: usize,
     pub terms: usize,
@@ -43,6 +46,21 @@ impl Tiling {
 
     fn quads(&self) -> usize {
         (self.depth * (self.row_threads + self.column_threads) + self.depth / 4).max(THREADS)
+    }
+
+    /// This tile, and those that stage more or fewer terms at a time: fewer barriers, or more
+    /// workgroups on each multiprocessor. Each lane still adds the same terms in the same order.
+    fn candidates(self, gpu: &Gpu) -> Vec<Self> {
+        let lanes = THREADS / (self.row_threads * self.column_threads);
+        let room =
+            gpu.context.limits.max_compute_workgroup_storage_size as usize / (4 * gpu.real.bytes());
+        let others = [self.depth / 2, self.depth * 2].map(|depth| Self { depth, ..self });
+        let suits = |other: &Self| {
+            other.depth.min(self.depth) >= lanes.max(4)
+                && other.depth <= self.terms
+                && other.quads() <= room
+        };
+        [self].into_iter().chain(others.into_iter().filter(suits)).collect()
     }
 
     pub fn tile_columns(&self) -> usize {
@@ -82,19 +100,34 @@ pub struct Product<'a> {
 impl Product<'_> {
     pub fn run(self, gpu: &Gpu, shape: &[usize]) -> Result<Block<'static>> {
         let Self { shader, x, fold, operand, params, tiling } = self;
-        gpu.expect_reals(&[x, operand])?;
+        gpu.expect_reals(x, &[operand])?;
         // A part this long writes at most 1/16 as much as it reads.
         let shortest = (16 * tiling.columns).max(2 * tiling.depth);
         let (span, parts) =
             split(tiling.terms, tiling.tiles(), tiling.depth, (shortest, LONGEST_SUM));
+        let constants = layout_constants(fold);
         gpu.sum_of_parts(parts, shape, |out| {
-            gpu.dispatch(Dispatch {
-                shader,
-                constants: &layout_constants(fold),
-                params: Params { span: span as u32, ..tiling.params(params) },
-                groups: parts * tiling.tiles(),
-                blocks: &[x, x, operand, out],
-            })
+            let run = |tiling: Tiling| {
+                gpu.dispatch(Dispatch {
+                    shader,
+                    constants: &constants,
+                    params: Params { span: span as u32, ..tiling.params(params) },
+                    groups: parts * tiling.tiles(),
+                    blocks: &[x, x, operand, out],
+                })
+            };
+            if x.cells() < TUNED_CELLS {
+                return run(tiling);
+            }
+            let (candidates, Tiling { row_threads, column_threads, depth, .. }) =
+                (tiling.candidates(gpu), tiling);
+            let kind = || {
+                let (name, tile) = (shader.name, [row_threads, column_threads, depth]);
+                format!("{name} of {:?}, tile {tile:?}, {constants:?}", x.kind())
+            };
+            let choice =
+                gpu.choose_tile(kind, candidates.len(), |choice| run(candidates[choice]))?;
+            run(candidates[choice])
         })
     }
 }

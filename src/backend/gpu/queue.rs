@@ -13,6 +13,7 @@ const SLOT_BYTES: usize = 256;
 
 enum Command {
     Dispatch { pipeline: wgpu::ComputePipeline, bindings: wgpu::BindGroup, grid: (u32, u32) },
+    Clear(wgpu::Buffer),
     Copy { source: (wgpu::Buffer, u64), target: (wgpu::Buffer, u64), bytes: u64 },
 }
 
@@ -52,6 +53,10 @@ impl Recording {
                         pass.set_bind_group(0, &bindings, &[]);
                         pass.dispatch_workgroups(grid.0, grid.1, 1);
                     }
+                    Command::Clear(buffer) => {
+                        pass = None;
+                        encoder.clear_buffer(&buffer, 0, None);
+                    }
                     Command::Copy { source, target, bytes } => {
                         pass = None;
                         encoder
@@ -85,12 +90,20 @@ impl Gpu {
         let Dispatch { shader, constants, params, groups, blocks } = dispatch;
         let context = &*self.context;
         let tile = params.tile.constants(blocks[0].cells(), self.workgroup_quads());
-        let pipeline =
-            context.pipeline(Variant { shader, real, constants: [constants, &tile].concat() })?;
+        let pipeline = context.pipeline(Variant {
+            shader,
+            real,
+            halved: blocks[0].kind() == Kind::F16,
+            constants: [constants, &tile].concat(),
+        })?;
         let mut recording = lock(&self.recording);
         if recording.params.len() == SLOTS * SLOT_BYTES {
             recording.submit(context)?;
         }
+        context.count(|traffic| {
+            (traffic.dispatches, traffic.workgroups) =
+                (traffic.dispatches + 1, traffic.workgroups + groups)
+        });
         let offset = recording.params.len();
         let slot = wgpu::BufferBinding {
             buffer: &recording.params_buffer,
@@ -128,8 +141,15 @@ impl Gpu {
         lock(&self.recording).commands.push(Command::Copy { source, target, bytes: bytes as u64 });
     }
 
+    /// Queues filling a buffer with zeros.
+    pub(super) fn clear(&self, buffer: &wgpu::Buffer) {
+        lock(&self.recording).commands.push(Command::Clear(buffer.clone()));
+    }
+
     pub(super) fn submit(&self) -> Result<()> {
-        lock(&self.recording).submit(&self.context)
+        let mut recording = lock(&self.recording);
+        self.pool.release();
+        recording.submit(&self.context)
     }
 
     /// Waits for everything submitted.
@@ -137,7 +157,6 @@ impl Gpu {
         let context = &self.context;
         let polled =
             context.guarded(|| context.device.poll(wgpu::PollType::wait_indefinitely()))?;
-        self.usage.reclaim();
         polled.map(drop).map_err(|error| context.error(error))
     }
 }

@@ -25,7 +25,7 @@ pub fn run(
         }
     };
     let labelled = rows.bound().is_ok();
-    gpu.expect_reals(&[x, operand, if labelled { x } else { rows }])?;
+    gpu.expect_reals(x, &[operand, if labelled { operand } else { rows }])?;
 
     let row_threads = patch_row_threads(fold);
     let width = row_threads + THREADS / row_threads;

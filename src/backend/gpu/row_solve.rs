@@ -15,9 +15,10 @@ pub fn run(
     inverse: &Block<'_>,
 ) -> Result<Solved> {
     let (rows, rank) = check::row_solve(&targets, [current, gram, inverse])?;
-    gpu.expect_reals(&[&targets, current, gram, inverse])?;
+    gpu.expect_reals(current, &[&targets, current, gram, inverse])?;
     let (fold, tiling) = (Fold::new(&[rows, rank], 1), Tiling::new(gpu, rows, rank, rank));
-    let (gradient, decrease) = (gpu.output(&[rows, rank])?, gpu.output(&[tiling.tiles()])?);
+    let (gradient, decrease) =
+        (gpu.output(&[rows, rank])?, gpu.output(&[tiling.row_tiles(), rank])?);
     let stages = [[current, gram, &targets, &gradient], [&gradient, inverse, current, &targets]];
     for (second, [left, right, base, result]) in stages.into_iter().enumerate() {
         gpu.dispatch(Dispatch {

@@ -34,33 +34,39 @@ macro_rules! shaders {
 
 shaders! {
     ACCUMULATE = "accumulate" [] [1] -> 1;
-    CLUSTER_SUMS = "cluster_sums" ["tile"] [1, 2, 3] -> 1;
-    GATHER = "gather" [] [1, 2, 3] -> 1;
-    GRAM = "gram" ["tile", "cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
+    CLUSTER_SUMS = "cluster_sums" ["data", "tile"] [1, 2, 3, 4] -> 1;
+    DIAGONAL_PRODUCT = "diagonal_product" ["data", "tile", "reduce"] [1, 2] -> 1;
+    GATHER = "gather" ["data"] [1, 2, 3] -> 1;
+    GRAM = "gram" ["data", "tile", "cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
     KHATRI_RAO = "khatri_rao" ["operand_khatri_rao"] [3] -> 1;
     LIMITS = "limits" [] [1] -> 1;
     MODE_PRODUCT = "mode_product"
-        ["tile", "cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
+        ["data", "tile", "cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
     MTTKRP = "mttkrp"
-        ["tile", "cells", "operand_khatri_rao", "tile_product", "write_product"] [1, 2, 3] -> 1;
+        ["data", "tile", "cells", "operand_khatri_rao", "tile_product", "write_product"] [1, 2, 3] -> 1;
     NEAREST_CENTRE = "nearest_centre"
-        ["tile", "cells", "operand_stored", "tile_product"] [1, 2, 3, 4, 5] -> 1;
+        ["data", "tile", "cells", "operand_stored", "tile_product"] [1, 2, 3, 4, 5] -> 1;
     NEAREST_CENTRE_LABELS = "nearest_centre_labels" ["reduce"] [1, 2] -> 4;
-    RESIDUAL_KHATRI_RAO = "residual" ["tile", "cells", "operand_khatri_rao", "patch"] [1, 2, 3, 4, 5] -> 1;
-    RESIDUAL_STORED = "residual" ["tile", "cells", "operand_stored", "patch"] [1, 2, 3, 4, 5] -> 1;
-    ROW_SOLVE = "row_solve" ["tile", "cells", "operand_stored", "tile_product", "reduce"] [1, 2, 3, 4] -> 2;
+    RESIDUAL_KHATRI_RAO = "residual" ["data", "tile", "cells", "operand_khatri_rao", "patch"] [1, 2, 3, 4, 5] -> 1;
+    RESIDUAL_STORED = "residual" ["data", "tile", "cells", "operand_stored", "patch"] [1, 2, 3, 4, 5] -> 1;
+    ROW_SOLVE = "row_solve" ["data", "tile", "cells", "operand_stored", "tile_product", "reduce"] [1, 2, 3, 4] -> 2;
     SUM_PARTS = "sum_parts" ["reduce"] [1] -> 1;
-    UNFOLD = "unfold" ["tile", "cells", "patch"] [1, 2] -> 1;
+    UNFOLD = "unfold" ["data", "tile", "cells", "patch"] [1, 2] -> 1;
 }
 
 impl Shader {
-    fn source(&self, real: Kind) -> String {
+    fn source(&self, real: Kind, halved: bool) -> String {
         let declaration = match real {
-            Kind::F32 => "alias real = f32;\nconst HUGE = 3e38f;\n",
+            Kind::F16 | Kind::F32 => "alias real = f32;\nconst HUGE = 3e38f;\n",
             Kind::F64 => "enable wgpu_f64;\nalias real = f64;\nconst HUGE = 1e308lf;\n",
             Kind::Index { .. } => "alias real = u32;\n",
         };
-        [&[declaration], self.parts].concat().join("\n")
+        let data = if halved {
+            include_str!("../../../shaders/shared/data_f16.wgsl")
+        } else {
+            include_str!("../../../shaders/shared/data_real.wgsl")
+        };
+        [&[declaration, data], self.parts].concat().join("\n")
     }
 }
 
@@ -69,6 +75,8 @@ impl Shader {
 pub struct Variant {
     pub shader: &'static Shader,
     pub real: Kind,
+    /// Whether the data is stored in f16.
+    pub halved: bool,
     pub constants: Vec<(&'static str, usize)>,
 }
 
@@ -87,9 +95,9 @@ pub struct Pipeline {
 
 impl Variant {
     pub fn compile(&self, device: &wgpu::Device) -> Pipeline {
-        let Self { shader, real, .. } = *self;
+        let Self { shader, real, halved, .. } = *self;
         let label = Some(shader.name);
-        let source = wgpu::ShaderSource::Wgsl(shader.source(real).into());
+        let source = wgpu::ShaderSource::Wgsl(shader.source(real, halved).into());
         let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
 
         let entry = |binding: usize, ty| wgpu::BindGroupLayoutEntry {
@@ -140,16 +148,21 @@ impl Shader {
 #[cfg(test)]
 mod tests {
     use naga::valid::{Capabilities, ValidationFlags, Validator};
+    use wgpu::naga;
 
     use super::*;
 
     #[test]
     fn every_shader_is_valid_with_only_the_capabilities_we_request() {
-        let precisions = [(Kind::F32, Capabilities::empty()), (Kind::F64, Capabilities::FLOAT64)];
-        for (shader, (real, capabilities)) in
+        let precisions = [
+            (Kind::F32, false, Capabilities::empty()),
+            (Kind::F32, true, Capabilities::SHADER_FLOAT16_IN_FLOAT32),
+            (Kind::F64, false, Capabilities::FLOAT64),
+        ];
+        for (shader, (real, halved, capabilities)) in
             ALL.iter().flat_map(|shader| precisions.map(|p| (shader, p)))
         {
-            let (name, source) = (shader.name, shader.source(real));
+            let (name, source) = (shader.name, shader.source(real, halved));
             let module = naga::front::wgsl::parse_str(&source)
                 .unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(&source)));
             Validator::new(ValidationFlags::all(), capabilities)

@@ -1,7 +1,5 @@
-//! Device buffers: allocating them, counting their bytes, and moving cells to and from them.
+//! Blocks on the device: making them, and moving cells to and from them.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
 use indicatif::HumanBytes;
@@ -9,48 +7,16 @@ use wgpu::BufferUsages;
 
 use super::Gpu;
 use crate::backend::block::checked_cells;
-use crate::backend::{Backend, Block, Kind};
+use crate::backend::{Block, Kind};
 use crate::{Error, Result};
 
 /// Bytes per staging buffer of an upload.
 const STAGING_BYTES: usize = 16 << 20;
-/// Dropped buffers live on until the queue has run. This many bytes of them force a wait, or
-/// 1/32 of the bytes in use if that is more.
-const DROPPED_BYTES: usize = 16 << 20;
-
-/// The bytes in one back end's buffers.
-#[derive(Default)]
-pub struct Usage {
-    held: AtomicUsize,
-    dropped: AtomicUsize,
-    peak: AtomicUsize,
-}
-
-impl Usage {
-    pub fn peak(&self) -> usize {
-        self.peak.load(Relaxed)
-    }
-
-    pub fn reclaim(&self) {
-        self.held.fetch_sub(self.dropped.swap(0, Relaxed), Relaxed);
-    }
-}
-
-pub struct Buffer {
-    handle: wgpu::Buffer,
-    usage: Arc<Usage>,
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        self.usage.dropped.fetch_add(self.handle.size() as usize, Relaxed);
-    }
-}
 
 impl Gpu {
     /// The buffer of a block that this back end made.
     pub(super) fn buffer<'b>(&self, block: &'b Block<'_>) -> Result<&'b wgpu::Buffer> {
-        let own = block.buffer().filter(|buffer| Arc::ptr_eq(&buffer.usage, &self.usage));
+        let own = block.buffer().filter(|buffer| Arc::ptr_eq(&buffer.pool, &self.pool));
         own.map(|buffer| &buffer.handle).ok_or_else(|| {
             Error::Input(
                 "a kernel got a block that is not on its GPU; upload it to this back end".into(),
@@ -58,19 +24,24 @@ impl Gpu {
         })
     }
 
-    /// Refuses labels, which a shader would read as if they were numbers.
-    pub(super) fn expect_reals(&self, blocks: &[&Block<'_>]) -> Result<()> {
-        blocks.iter().try_for_each(|block| block.expect(self.real))
+    /// Refuses labels, which a shader would read as if they were numbers. Only `x` may be in f16.
+    pub(super) fn expect_reals(&self, x: &Block<'_>, blocks: &[&Block<'_>]) -> Result<()> {
+        let x = (x.kind() != Kind::F16).then_some(x);
+        blocks.iter().chain(&x).try_for_each(|block| block.expect(self.real))
     }
 
-    /// A block of real zeros.
+    /// A block for a shader to fill.
     pub(super) fn output(&self, shape: &[usize]) -> Result<Block<'static>> {
-        allocate(self, self.real, shape)
+        allocate(self, self.real, shape, false)
     }
 }
 
-/// wgpu fills new buffers with zeros.
-pub fn allocate(gpu: &Gpu, kind: Kind, shape: &[usize]) -> Result<Block<'static>> {
+pub fn allocate(
+    gpu: &Gpu,
+    kind: Kind,
+    shape: &[usize],
+    for_upload: bool,
+) -> Result<Block<'static>> {
     // Whole vectors, since shaders may bind the cells as vectors.
     let bytes = checked_cells(shape)?.next_multiple_of(4) * kind.bytes();
     let adapter = gpu.adapter();
@@ -83,24 +54,13 @@ pub fn allocate(gpu: &Gpu, kind: Kind, shape: &[usize]) -> Result<Block<'static>
             adapter.name
         )));
     }
-    let usage = gpu.usage.clone();
-    if usage.dropped.load(Relaxed) > DROPPED_BYTES.max(usage.held.load(Relaxed) / 32) {
-        gpu.synchronize()?;
-    }
-    let handle = gpu.context.device.create_buffer(&wgpu::BufferDescriptor {
-        label: None,
-        size: bytes as u64,
-        usage: BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
-        mapped_at_creation: false,
-    });
-    gpu.context.check()?;
-    usage.peak.fetch_max(usage.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-    Ok(Block::on_device(kind, shape, Buffer { handle, usage }))
+    Ok(Block::on_device(kind, shape, gpu.obtain(bytes, for_upload)?))
 }
 
 pub fn upload(gpu: &Gpu, host: &Block<'_>) -> Result<Block<'static>> {
-    let block = allocate(gpu, host.kind(), host.shape())?;
+    let block = allocate(gpu, host.kind(), host.shape(), true)?;
     let (context, buffer, bytes) = (&gpu.context, gpu.buffer(&block)?, host.bytes()?);
+    context.count(|traffic| traffic.uploaded_bytes += bytes.len());
     for (index, piece) in bytes.chunks(STAGING_BYTES).enumerate() {
         context.guarded(|| {
             context.queue.write_buffer(buffer, (index * STAGING_BYTES) as u64, piece)
@@ -116,7 +76,11 @@ pub fn upload(gpu: &Gpu, host: &Block<'_>) -> Result<Block<'static>> {
 
 pub fn download(gpu: &Gpu, blocks: &[&Block<'_>]) -> Result<Vec<Block<'static>>> {
     let context = &gpu.context;
-    let length = |block: &Block<'_>| block.cells() * block.kind().bytes();
+    let length = |block: &Block<'_>| (block.cells() * block.kind().bytes()).next_multiple_of(4);
+    context.count(|traffic| {
+        traffic.readbacks += 1;
+        traffic.downloaded_bytes += blocks.iter().map(|block| length(block)).sum::<usize>();
+    });
     let (sender, mapped) = mpsc::channel();
     let mut stages = Vec::new();
     for block in blocks {

@@ -7,7 +7,7 @@ use crate::backend::{Block, check};
 
 pub fn run(gpu: &Gpu, x: &Block<'_>, mode: usize) -> Result<Block<'static>> {
     let fold = check::fold(x.shape(), mode)?;
-    gpu.expect_reals(&[x])?;
+    gpu.expect_reals(x, &[])?;
     let unfolding = gpu.output(&[fold.size, fold.fibres()])?;
     let row_threads = patch_row_threads(fold);
     let row_tiles = fold.size.div_ceil(4 * row_threads);

@@ -5,10 +5,12 @@
 
 mod accumulate;
 mod cluster_sums;
+mod diagonal_product;
 mod gather;
 mod gram;
 mod khatri_rao;
 mod mode_product;
+mod moved_sums;
 mod mttkrp;
 mod nearest_centre;
 mod residual;

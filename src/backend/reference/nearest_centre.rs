@@ -30,5 +30,6 @@ pub fn run(_: &Reference, x: &Block<'_>, mode: usize, query: Query<'_>) -> Resul
         counts: Block::from_indices(counts, fold.size + 1)?,
         decrease: Block::new(&[1], vec![decrease])?,
         margins: query.margins.then(|| Block::new(&[fold.size], margins)).transpose()?,
+        slack: None,
     })
 }

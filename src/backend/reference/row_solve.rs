@@ -13,15 +13,15 @@ pub fn run(
     let (rows, rank) = check::row_solve(&targets, [current, gram, inverse])?;
     let (y, g, inverse) = (targets.to_matrix()?, gram.to_matrix()?, inverse.to_matrix()?);
     let mut a = current.to_matrix()?;
-    let mut decrease = 0.0;
+    let mut decrease = vec![0.0; rank];
     for i in 0..rows {
         let fitted = |r: usize| (0..rank).map(|s| a[[i, s]] * g[[s, r]]).sum::<f64>();
         let e: Vec<f64> = (0..rank).map(|r| y[[i, r]] - fitted(r)).collect();
         for r in 0..rank {
             let step: f64 = (0..rank).map(|s| e[s] * inverse[[s, r]]).sum();
             a[[i, r]] += step;
-            decrease += e[r] * step;
+            decrease[r] += e[r] * step;
         }
     }
-    Ok(Solved { rows: Block::from_ndarray(&a), decrease: Block::new(&[1], vec![decrease])? })
+    Ok(Solved { rows: Block::from_ndarray(&a), decrease: Block::new(&[1, rank], decrease)? })
 }

@@ -58,21 +58,20 @@ impl Rowwise<'_> {
 
     fn relabel(&self, state: &mut State, axis: usize, labels: Vec<u32>) -> Result<()> {
         let partition = Partition::from_host(self.task.backend(), labels, self.rank)?;
-        self.set(state, axis, Part::Partition(partition), &[]).map(drop)
+        self.set(state, axis, Part::Partition(partition))
     }
 
     /// Gives each element its cheapest cluster, then each cluster its best weight.
-    pub(super) fn update_partition(&self, state: &mut State, axis: usize) -> Result<f64> {
-        let backend = self.task.backend();
-        let (targets, gram) = self.normal_equations(state, axis)?;
+    pub(super) fn update_partition(
+        &self,
+        state: &mut State,
+        axis: usize,
+        targets: Block<'static>,
+    ) -> Result<f64> {
+        let (backend, gram) = (self.task.backend(), self.gram(state, axis, 0));
         let centres = backend.write_matrix(&Array2::from_diag(&state.weights))?;
         let biases = backend.write((state.weights.pow2() * gram.diag()).view().into_dyn())?;
-        let query = Query {
-            centres: &centres,
-            biases: &biases,
-            current: &self.labels(state, axis).labels,
-            margins: false,
-        };
+        let query = Query::new(&centres, &biases, &self.labels(state, axis).labels);
         let rows = Array::from_block(backend, targets);
         let nearest = rows.nearest_centre(0, query)?;
         let targets = rows.as_block().expect("it was made from one");
@@ -85,7 +84,6 @@ impl Rowwise<'_> {
                 state,
                 axis,
                 Part::Partition(Partition::new(backend, nearest.labels, nearest.counts)?),
-                &[],
             )?;
             nearest.decrease
         };
@@ -115,7 +113,7 @@ impl Rowwise<'_> {
             let members = (0..labels.len()).filter(|&i| old.labels[i] as usize == empty);
             let kept = members.min_by(|&a, &b| gain(a, labels[a]).total_cmp(&gain(b, labels[b])));
             labels[kept.expect("the cluster had an element")] = empty as u32;
-            state.repairs.reseeded_clusters += 1;
+            state.courses[0].repairs.reseeded_clusters += 1;
         }
         let decrease = labels.iter().enumerate().map(|(i, &to)| gain(i, to)).sum();
         self.relabel(state, axis, labels).and(Ok(decrease))
@@ -143,15 +141,15 @@ impl Rowwise<'_> {
     /// Fits the components and the weights to the labels as they stand.
     pub(super) fn fit_to_labels(&self, state: &mut State, axis: usize) -> Result<()> {
         for other in self.task.axes(Mode::is_components).repeat(2) {
-            self.update_components(state, other)?;
+            self.update_components(state, other, self.targets(state, other)?)?;
         }
-        let (targets, gram) = self.normal_equations(state, axis)?;
+        let (targets, gram) = (self.targets(state, axis)?, self.gram(state, axis, 0));
         self.update_weights(state, axis, &targets, &gram).map(drop)
     }
 
     /// Moves single elements where that explains more once both weights are fitted again.
     pub(super) fn move_in(&self, state: &mut State, axis: usize) -> Result<bool> {
-        let (targets, gram) = self.normal_equations(state, axis)?;
+        let (targets, gram) = (self.targets(state, axis)?, self.gram(state, axis, 0));
         let Table { targets: y, lengths, mut labels } =
             self.table(state, axis, (&targets, &gram))?;
         let mut counts: Vec<f64> =
@@ -194,7 +192,7 @@ impl Rowwise<'_> {
         axis: usize,
         random: &mut Generator,
     ) -> Result<()> {
-        let (targets, gram) = self.normal_equations(state, axis)?;
+        let (targets, gram) = (self.targets(state, axis)?, self.gram(state, axis, 0));
         let table = self.table(state, axis, (&targets, &gram))?;
         let dissolved = random.random_range(0..self.rank);
         let next_best = |i: usize| {

@@ -4,69 +4,83 @@
 //! mode needs only `Y = D(n) B`, the MTTKRP, and `G = BᵀB`, a Hadamard product of Gram matrices.
 //! Each row then minimises `aᵀGa − 2aᵀy`, over all vectors or over the unit vectors.
 
+mod batch;
 mod clusters;
+mod relaxation;
 
 use std::sync::Arc;
 
+use batch::Batch;
 use ndarray::{Array1, Array2, s};
 use rand::seq::IndexedRandom;
+use relaxation::Relaxation;
 
 use super::state::{Part, Solution, Strategy, Task};
 use super::{Mode, Reduced, Repairs, start};
-use crate::backend::{Block, Decomposition};
+use crate::backend::{Block, Decomposition, Solved};
 use crate::random::{Generator, normal};
-use crate::search::Problem;
+use crate::search::{Effort, Problem};
 use crate::{Result, linalg};
 
 pub struct Rowwise<'a> {
     task: Task<'a>,
     rank: usize,
+    /// Starts per batch.
+    width: usize,
     /// The components axis that absorbs the weights, which then stay 1.
     carrier: Option<usize>,
 }
 
-#[derive(Clone)]
+/// One start, or several side by side.
+#[derive(Clone, Default)]
 pub struct State {
     parts: Vec<Part>,
     /// Each part as a matrix A, and AᵀA.
     matrices: Vec<Arc<Block<'static>>>,
     grams: Vec<Array2<f64>>,
     weights: Array1<f64>,
+    /// One per start.
+    courses: Vec<Course>,
+}
+
+/// How a start has fared.
+#[derive(Clone, Copy, Default)]
+struct Course {
     repairs: Repairs,
+    relaxation: Relaxation,
+    /// The first loss less every step's decrease, while that account is exact.
+    loss: Option<f64>,
 }
 
 impl<'a> Rowwise<'a> {
-    pub fn new(task: Task<'a>) -> Self {
+    pub fn new(task: Task<'a>, effort: Effort) -> Self {
         let rank = task.modes.iter().find_map(|mode| mode.rank()).unwrap_or(1);
-        Self { task, rank, carrier: task.axes(Mode::is_components).first().copied() }
+        let width = batch::width(task, rank, effort.starts, effort.parallel);
+        Self { task, rank, width, carrier: task.axes(Mode::is_components).first().copied() }
     }
 
     fn state(&self, parts: Vec<Part>) -> Result<State> {
         let identity = Array2::eye(self.rank);
+        let on_device = Arc::new(self.task.backend().write_matrix(&identity)?);
         let mut state = State {
             parts: vec![Part::Full; parts.len()],
-            matrices: vec![Arc::new(self.task.backend().write_matrix(&identity)?); parts.len()],
+            matrices: vec![on_device; parts.len()],
             grams: vec![identity; parts.len()],
             weights: Array1::ones(self.rank),
-            repairs: Repairs::default(),
+            courses: vec![Course::default()],
         };
         for (axis, part) in parts.into_iter().enumerate() {
-            self.set(&mut state, axis, part, &[])?;
+            self.set(&mut state, axis, part)?;
         }
         Ok(state)
     }
 
-    /// Replaces one part. Returns the sum of the cells of `terms`, read in the same wait.
-    fn set(&self, state: &mut State, axis: usize, part: Part, terms: &[&Block<'_>]) -> Result<f64> {
-        let (backend, mut total) = (self.task.backend(), 0.0);
+    fn set(&self, state: &mut State, axis: usize, part: Part) -> Result<()> {
+        let backend = self.task.backend();
         match &part {
             Part::Components(matrix) => {
-                let gram = backend.gram(matrix, matrix, 1)?;
-                let read = backend.download(&[&[&gram], terms].concat())?;
-                (state.matrices[axis], state.grams[axis]) = (matrix.clone(), read[0].to_matrix()?);
-                for terms in &read[1..] {
-                    total += terms.to_vec()?.iter().sum::<f64>();
-                }
+                state.grams[axis] = backend.read_matrix(&backend.gram(matrix, matrix, 1)?)?;
+                state.matrices[axis] = matrix.clone();
             }
             Part::Partition(partition) => {
                 let identity = backend.write_matrix(&Array2::eye(self.rank))?;
@@ -79,38 +93,64 @@ impl<'a> Rowwise<'a> {
             Part::Full => {}
         }
         state.parts[axis] = part;
-        Ok(total)
+        Ok(())
     }
 
-    /// Y and G for one axis.
-    fn normal_equations(
+    /// Y for one axis, by a pass of its own.
+    fn targets(&self, state: &State, axis: usize) -> Result<Block<'static>> {
+        let others = state.matrices.iter().enumerate().filter(|(other, _)| *other != axis);
+        self.task.data.mttkrp(axis, &others.map(|(_, matrix)| &**matrix).collect::<Vec<_>>())
+    }
+
+    /// G for one axis and the start in `place`.
+    fn gram(&self, state: &State, axis: usize, place: usize) -> Array2<f64> {
+        let own = s![self.columns(place), self.columns(place)];
+        let others = state.grams.iter().enumerate().filter(|(other, _)| *other != axis);
+        others
+            .fold(Array2::ones((self.rank, self.rank)), |gram, (_, other)| gram * other.slice(own))
+    }
+
+    /// Returns what a plain least-squares step would gain for each start.
+    fn update_components(
         &self,
-        state: &State,
+        state: &mut State,
         axis: usize,
-    ) -> Result<(Block<'static>, Array2<f64>)> {
-        let others = || (0..state.parts.len()).filter(move |&other| other != axis);
-        let matrices: Vec<_> = others().map(|other| &*state.matrices[other]).collect();
-        let gram = others()
-            .fold(Array2::ones((self.rank, self.rank)), |gram, other| gram * &state.grams[other]);
-        Ok((self.task.data.mttkrp(axis, &matrices)?, gram))
-    }
+        targets: Block<'static>,
+    ) -> Result<Array1<f64>> {
+        let (backend, starts) = (self.task.backend(), state.courses.len());
+        let [mut grams, mut inverses] = [(); 2].map(|()| Array2::zeros([starts * self.rank; 2]));
+        for place in 0..starts {
+            let (gram, own) =
+                (self.gram(state, axis, place), s![self.columns(place), self.columns(place)]);
+            let (inverse, course) =
+                (linalg::invert(&gram, backend.real().epsilon())?, &mut state.courses[place]);
+            if inverse.singular {
+                (course.repairs.regularised_solves, course.loss) =
+                    (course.repairs.regularised_solves + 1, None);
+            }
+            grams.slice_mut(own).assign(&gram);
+            inverses.slice_mut(own).scaled_add(course.relaxation.factor, &inverse.matrix);
+        }
+        let (grams, inverses) = (backend.write_matrix(&grams)?, backend.write_matrix(&inverses)?);
+        let Solved { rows, decrease } =
+            backend.row_solve(targets, &state.matrices[axis], &grams, &inverses)?;
 
-    fn update_components(&self, state: &mut State, axis: usize) -> Result<f64> {
-        let backend = self.task.backend();
-        let (targets, gram) = self.normal_equations(state, axis)?;
-        let inverse = linalg::invert(&gram, backend.real().epsilon())?;
-        state.repairs.regularised_solves += usize::from(inverse.singular);
-        let (gram, inverse) =
-            (backend.write_matrix(&gram)?, backend.write_matrix(&inverse.matrix)?);
-        let solved = backend.row_solve(targets, &state.matrices[axis], &gram, &inverse)?;
-        self.set(state, axis, Part::Components(Arc::new(solved.rows)), &[&solved.decrease])
+        let gram = backend.gram(&rows, &rows, 1)?;
+        let read = backend.download(&[&gram, &decrease])?;
+        let (rows, terms) = (Arc::new(rows), read[1].to_matrix()?);
+        (state.parts[axis], state.matrices[axis]) = (Part::Components(rows.clone()), rows);
+        state.grams[axis] = read[0].to_matrix()?;
+        let plain = |place| {
+            terms.slice(s![.., self.columns(place)]).sum() / state.courses[place].relaxation.factor
+        };
+        Ok((0..starts).map(plain).collect())
     }
 
     fn set_weights(&self, state: &mut State, weights: Array1<f64>) -> Result<()> {
         match self.carrier {
             Some(axis) => {
                 let scaled = self.scaled(&state.matrices[axis], &weights)?;
-                self.set(state, axis, Part::Components(Arc::new(scaled)), &[])?;
+                self.set(state, axis, Part::Components(Arc::new(scaled)))?;
             }
             None => state.weights = weights,
         }
@@ -172,34 +212,48 @@ impl<'a> Rowwise<'a> {
     }
 }
 
-impl Problem for Rowwise<'_> {
+impl<'a> Problem for Rowwise<'a> {
     type State = State;
+    type Batch = Batch<'a>;
+
+    fn width(&self) -> usize {
+        self.width
+    }
 
     fn start(&self, index: usize, random: &mut Generator) -> Result<State> {
         let task = &self.task;
-        if let Some(given) = task.given.filter(|_| index == 0) {
+        if let Some(given) = task.given.get(index) {
             let mut state =
                 self.state(Part::upload_all(task.backend(), task.modes, &given.reduced)?)?;
             return self.set_weights(&mut state, given.weights.clone()).and(Ok(state));
         }
         let mut state = self.state(self.first_parts(index, random)?)?;
-        if let Some(&axis) = task.axes(Mode::is_partition).first() {
-            self.fit_to_labels(&mut state, axis)?;
+        match task.axes(Mode::is_partition).first() {
+            Some(&axis) => self.fit_to_labels(&mut state, axis)?,
+            // The carrier starts as zeros.
+            None => state.courses[0].loss = Some(task.squares),
         }
         Ok(state)
     }
 
-    fn sweep(&self, state: &mut State) -> Result<f64> {
-        let update = |&axis: &usize| match self.task.modes[axis] {
-            Mode::Components(_) => self.update_components(state, axis),
-            Mode::Partition(_) => self.update_partition(state, axis),
-            Mode::Full => Ok(0.0),
-        };
-        self.task.order.iter().map(update).sum()
+    fn join(&self, states: Vec<State>) -> Result<Batch<'a>> {
+        self.side_by_side(states)
+    }
+
+    fn member(&self, batch: &Batch<'a>, place: usize) -> Result<State> {
+        self.one_of(&batch.state, place)
+    }
+
+    fn sweep(&self, batch: &mut Batch<'a>) -> Result<Vec<f64>> {
+        self.sweep_batch(batch)
     }
 
     fn loss(&self, state: &State) -> Result<f64> {
-        self.with_model(state, |model| self.task.data.loss(model))
+        match self.task.trusted(state.courses[0].loss) {
+            Some(loss) => Ok(loss),
+            None => self
+                .with_model(state, |model| Ok(self.task.data.loss(model)? + self.task.discarded)),
+        }
     }
 
     fn move_elements(&self, state: &mut State) -> Result<bool> {
@@ -218,7 +272,7 @@ impl Problem for Rowwise<'_> {
 impl Strategy for Rowwise<'_> {
     /// The components get unit length, so that only the weights carry the data's unit.
     fn export(&self, state: State) -> Result<Solution> {
-        let State { parts, matrices, mut weights, repairs, .. } = state;
+        let State { parts, matrices, mut weights, courses, .. } = state;
         drop(matrices);
         let mut reduced = Part::download_all(self.task.backend(), parts)?;
         for reduced in &mut reduced {
@@ -226,6 +280,6 @@ impl Strategy for Rowwise<'_> {
                 weights *= &super::canonical::normalise(factor);
             }
         }
-        Ok(Solution { reduced, weights, repairs })
+        Ok(Solution { reduced, weights, repairs: courses[0].repairs })
     }
 }

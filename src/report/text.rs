@@ -21,7 +21,7 @@ pub fn table(rows: &[Vec<String>], left: usize) -> String {
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
-pub(super) use row;
+pub(crate) use row;
 
 /// `value` with at least `digits` significant digits.
 pub fn number(value: f64, digits: usize) -> String {

@@ -1,0 +1,106 @@
+"""What is compared, and on which data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+TYPES = {"f32": np.float32, "f64": np.float64}
+SWEEPS = {"cp": 10, "tucker": 10, "kmeans": 25}
+STARTS = 10
+
+
+@dataclass(frozen=True)
+class Case:
+    kind: str
+    """`cp`, `tucker` and `kmeans` run a fixed number of sweeps; `starts` runs CP to convergence."""
+    shape: tuple[int, ...]
+    rank: int
+    precision: str = "f64"
+    file: str = ""
+    """A real array under the data folder."""
+
+    def __str__(self) -> str:
+        name = f"{Path(self.file).stem} " if self.file else ""
+        return f"{name}{'×'.join(map(str, self.shape))}, {self.precision}, rank {self.rank}"
+
+    def data(self, folder: Path) -> Array:
+        if self.file:
+            return np.asarray(np.load(folder / self.file), dtype=TYPES[self.precision])
+        # Twice as many components or clusters as are fitted, in noise, so that no sweep is idle.
+        random, planted = np.random.default_rng(0), 2 * self.rank
+        cells: Array = random.standard_normal(self.shape, dtype=np.float32)
+        if self.kind == "kmeans":
+            centres = random.standard_normal((planted, self.shape[1]), dtype=np.float32)
+            cells += centres[random.integers(planted, size=len(cells))] * 2 / self.shape[1] ** 0.5
+        else:
+            factors = [random.standard_normal((size, planted), np.float32) for size in self.shape]
+            cells += rebuild(np.linspace(2, 1, planted, dtype=np.float32) / planted**0.5, factors)
+        return cells.astype(TYPES[self.precision], copy=False)
+
+
+def khatri_rao(factors: list[Any]) -> Any:
+    product = factors[0]
+    for factor in factors[1:]:
+        product = (product[:, None] * factor).reshape(-1, factor.shape[1])
+    return product
+
+
+def balanced_split(shape: tuple[int, ...]) -> int:
+    """Where to fold an array into the squarest matrix."""
+    return min(range(1, len(shape)), key=lambda n: int(np.prod(shape[:n]) + np.prod(shape[n:])))
+
+
+def rebuild(core: Array, factors: list[Array]) -> Array:
+    """The cells of a CP model, or of a Tucker model if the core has more than one mode."""
+    shape = tuple(len(factor) for factor in factors)
+    if core.ndim == 1:
+        split = balanced_split(shape)
+        matrix = (khatri_rao(factors[:split]) * core) @ khatri_rao(factors[split:]).T
+        return np.asarray(matrix).reshape(shape)
+    for factor in factors:
+        core = np.tensordot(core, factor, (0, 1))
+    return core
+
+
+CPU = [
+    Case("cp", (100, 100, 100), 3),
+    Case("cp", (100, 100, 100), 16),
+    Case("cp", (200, 200, 200), 64),
+    Case("cp", (400, 400, 400), 4),
+    Case("cp", (400, 400, 400), 16),
+    Case("cp", (400, 400, 400), 16, "f32"),
+    Case("cp", (400, 400, 400), 64),
+    Case("cp", (20000, 500, 10), 8),
+    Case("cp", (12, 1500, 1700), 5),
+    Case("cp", (60, 70, 80, 90), 10),
+    Case("cp", (60, 70, 80, 90), 32),
+    Case("cp", (30, 30, 30, 30, 30), 12),
+    Case("tucker", (100, 100, 100), 5),
+    Case("tucker", (400, 400, 400), 16),
+    Case("tucker", (400, 400, 400), 16, "f32"),
+    Case("tucker", (300, 300, 300), 64),
+    Case("tucker", (20000, 200, 10), 8),
+    Case("tucker", (60, 70, 80, 90), 10),
+    Case("tucker", (30, 30, 30, 30, 30), 3),
+    Case("kmeans", (1_000_000, 4), 10),
+    Case("kmeans", (20_000, 50), 3),
+    Case("kmeans", (1_000_000, 64), 16),
+    Case("kmeans", (1_000_000, 64), 16, "f32"),
+    Case("kmeans", (200_000, 100), 64),
+    Case("kmeans", (60_000, 784), 10, "f32"),
+    Case("starts", (5, 201, 61), 3, file="amino-acids/amino.npy"),
+    Case("starts", (10, 11, 8), 2, file="bread/bread.npy"),
+    Case("starts", (438, 6, 11), 2, file="covid-serology/covid.npy"),
+    Case("starts", (268, 571, 7), 3, file="sugar/sugar.npy"),
+]
+
+GPU = [
+    Case("cp", (1000, 1000, 1000), 16, "f32"),
+    Case("cp", (1000, 1000, 1000), 64, "f32"),
+    Case("tucker", (1000, 1000, 1000), 16, "f32"),
+    Case("kmeans", (10_000_000, 100), 32, "f32"),
+]

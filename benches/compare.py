@@ -1,0 +1,144 @@
+"""Times whole Python calls of multiway and of the peers that are installed, in one run.
+
+Each timing has a process of its own, so that no library's threads disturb another's.
+"""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import cases
+import numpy as np
+import report
+from cases import Case
+from report import Timing
+from tools import tools_for
+
+# These would hold OpenBLAS to an older kernel. The timed processes start without them.
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(variable, None)
+os.environ.setdefault("OMP_PROC_BIND", "false")
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has held, where Linux tells it."""
+    status = Path("/proc/self/status")
+    lines = status.read_text().splitlines() if status.exists() else []
+    return sum(1024 * int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+
+
+def measure(case: Case, name: str, device: str, path: Path) -> Timing | None:
+    """The best of the calls that fit in a second, or None if the tool is not installed."""
+    tool = tools_for(case, device)[name]
+    try:
+        # A first call loads libraries and starts threads.
+        small = replace(case, kind=case.kind.replace("starts", "cp"), rank=2)
+        tool(
+            small,
+            np.random.default_rng(0)
+            .random([5] * len(case.shape))
+            .astype(cases.TYPES[case.precision]),
+        )()
+    except ImportError:
+        return None
+    idle = peak_bytes()
+    x = np.load(path)
+    call, times = tool(case, x), list[float]()
+    # On a GPU, the first call also compiles.
+    while sum(times) < 1 or len(times) < (1 if device == "cpu" else 3):
+        begun = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - begun)
+    memory = (peak_bytes() - idle) / x.nbytes
+    if isinstance(result, tuple):
+        residual = cases.rebuild(*result)
+        residual -= x
+        result = sum(
+            np.square(part, dtype=np.float64).sum() for part in np.array_split(residual, 64)
+        )
+    return Timing(min(times), float(result), memory)
+
+
+def in_new_process(case: Case, name: str, device: str, path: Path) -> Timing | None:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, case, name, device, path).result()
+
+
+def compare(case: Case, arguments: argparse.Namespace) -> dict[str, Timing]:
+    """Every tool's best timing. Rounds take the tools in turn, so that noise hits all alike."""
+    best: dict[str, Timing] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "data.npy")
+        np.save(path, case.data(arguments.data))
+        names = [name for name in tools_for(case, arguments.device) if arguments.tool in name]
+        for name in names * arguments.rounds:
+            # A slow peer's time is steady enough after one round.
+            if name not in best or best[name].seconds < 3:
+                timing = in_new_process(case, name, arguments.device, path)
+                if timing is not None:
+                    best[name] = min(timing, best.get(name, timing))
+    times = ", ".join(f"{name} {1e3 * timing.seconds:.4g}" for name, timing in best.items())
+    print(f"{case.kind} {case}: {times} ms", file=sys.stderr)
+    return best
+
+
+def pytorch_upload(device: str) -> float:
+    """Bytes per second from pageable memory, as `multiway bench` uploads."""
+    import torch
+
+    cells, times = torch.ones(1 << 26), []
+    for _ in range(5):
+        begun = time.perf_counter()
+        cells.to(device, copy=True)[-1].item()
+        times.append(time.perf_counter() - begun)
+    return float(cells.nbytes / min(times))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--device", default="cpu", help="cpu, or PyTorch's name for the GPU: cuda, mps"
+    )
+    parser.add_argument("--only", default="", help="only the cases whose line contains this")
+    parser.add_argument("--tool", default="", help="only the tools whose name contains this")
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--shrink", type=int, default=1, help="divide the synthetic sizes by this")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the real arrays")
+    parser.add_argument(
+        "--write", type=Path, metavar="PAGE", help="rewrite the tables of this page"
+    )
+    arguments = parser.parse_args()
+
+    results = {}
+    for case in cases.CPU if arguments.device == "cpu" else cases.GPU:
+        if not case.file:
+            shape = tuple(
+                max(size // arguments.shrink, min(size, case.rank)) for size in case.shape
+            )
+            case = replace(case, shape=shape)
+        if case.file and not (arguments.data / case.file).exists():
+            print(f"skipped {case}: it is not under {arguments.data}", file=sys.stderr)
+        elif arguments.only in f"{case.kind} {case}":
+            results[case] = compare(case, arguments)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        text = pool.submit(report.setting).result() + "\n" + report.tables(results)
+    if arguments.device != "cpu":
+        import multiway as mw
+
+        kernels = vars(mw.bench(device="gpu", shape=max(1000 // arguments.shrink, 64), rank=16))
+        text += report.kernels(kernels, pytorch_upload(arguments.device))
+    print(text)
+    if arguments.write:
+        section = "cpu" if arguments.device == "cpu" else "gpu"
+        report.replace_section(arguments.write, section, text)
+        report.chart(results, arguments.write.with_name(f"speed-{section}.svg"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""Clusters and components of multiway arrays: CP, Tucker, k-means and their hybrids.
+
+>>> import multiway as mw
+>>> data = mw.simulate(shape=(30, 20, 10), model="cp", rank=3).data
+>>> model = mw.fit(data, model="cp", rank=3)
+>>> model.factors[0].shape, round(model.explained, 2)
+((30, 3), 0.99)
+"""
+
+from . import _native, kernels
+from ._commands import FitWarning, Simulation, bench, devices, fit, models, simulate
+from ._model import Model, from_pyttb, from_tensorly, load
+
+__version__ = _native.VERSION
+__all__ = [
+    "FitWarning",
+    "Model",
+    "Simulation",
+    "bench",
+    "devices",
+    "fit",
+    "from_pyttb",
+    "from_tensorly",
+    "kernels",
+    "load",
+    "models",
+    "simulate",
+]

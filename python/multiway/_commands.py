@@ -1,0 +1,246 @@
+"""The program's commands as functions. The library defines and checks every option."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._arrays import Path, as_array, cells, is_a
+from ._model import Model, from_pyttb, from_tensorly
+from ._names import mode_number, names_of
+from ._progress import Progress
+
+Sizes: TypeAlias = int | str | Iterable[int]
+Modes: TypeAlias = int | str | Iterable[int | str]
+
+
+class FitWarning(UserWarning):
+    """Something to know before trusting a model, such as that it has not converged."""
+
+
+def _flags(**keywords: object) -> list[str]:
+    """Keywords as the program's flags. None and empty lists leave the default."""
+    flags = []
+    for keyword, value in keywords.items():
+        listed = isinstance(value, Iterable) and not isinstance(value, str)
+        items = list(value) if listed and getattr(value, "ndim", 1) else [value]  # type: ignore[call-overload]
+        if value is not None and items:
+            flags.append(f"--{keyword.replace('_', '-')}={','.join(map(str, items))}")
+    return flags
+
+
+def _mode_numbers(modes: Modes | None, names: list[str | None]) -> list[int]:
+    if isinstance(modes, str) and modes not in names:
+        modes = modes.split(",")
+    if modes is None:
+        return []
+    listed = modes if isinstance(modes, Iterable) and not isinstance(modes, str) else [modes]
+    return [mode_number(mode, names) for mode in listed]
+
+
+def _start(init: Any) -> Model | None:
+    if init is None or isinstance(init, (str, os.PathLike)):
+        return None
+    if isinstance(init, Model):
+        return init
+    if is_a(init, "pyttb", "ktensor") or is_a(init, "pyttb", "ttensor"):
+        return from_pyttb(init)
+    if type(init).__module__.startswith("tensorly"):
+        return from_tensorly(init)
+    raise ValueError("`init` must be 'auto', 'random', 'svd', a model or the path of one")
+
+
+def fit(
+    data: Any,
+    model: str | None = None,
+    rank: Sizes | None = None,
+    *,
+    modes: str | Iterable[str] | None = None,
+    core: str | None = None,
+    link: str | None = None,
+    loss: str | None = None,
+    center: Modes | None = None,
+    scale: Modes | None = None,
+    starts: int | str | None = None,
+    seed: int | str | None = None,
+    init: Any = None,
+    max_iter: int | str | None = None,
+    tol: float | str | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    threads: int | str | None = None,
+    output: Path | None = None,
+    quiet: bool = False,
+) -> Model:
+    """Fits a model to an array of 2 to 8 modes.
+
+    Each keyword is the flag of `multiway fit` of that name. It takes the flag's text or the
+    natural Python value, and None leaves the default.
+
+    Args:
+        data: A NumPy array of any real type and layout, a DataArray, a DataFrame, or the path of
+            a .npy file. It is read in place where it is contiguous, so do not change it meanwhile.
+        model: "cp", "tucker", "pca", "kmeans", "partition" or "reduced-kmeans".
+        rank: Its numbers of components or clusters.
+        modes: Any other model, as in "partition:4,components:2,full".
+        core: How the `modes` are linked: "free" or "diagonal".
+        link: "product".
+        loss: "l2".
+        center: Subtract the means across these modes, by number or name.
+        scale: Then scale each element of these modes to a root mean square of 1.
+        starts: The number of starts; by default chosen from the model and the data's size.
+        seed: The same seed on the same device gives the same bits.
+        init: "auto", "random", "svd", or a first start: a Model, its file, or a model of
+            TensorLy or pyttb.
+        max_iter: The most sweeps of one start.
+        tol: Stop when a sweep lowers the loss by less than this fraction.
+        device: "auto", "cpu", "gpu" or "reference".
+        precision: "auto", "f64", "f32" or "f16".
+        threads: The number of CPU threads; by default one per core.
+        output: Also write the model file here.
+        quiet: Show no progress.
+
+    Raises:
+        ValueError: For data or options that cannot be fitted.
+        OSError: For a file that cannot be read or written.
+        MemoryError: For a fit that needs more memory than there is.
+        RuntimeError: For a GPU that is missing or fails.
+        KeyboardInterrupt: On Ctrl-C. Its attribute `model` is the best model so far, as is that
+            of an error in writing `output`.
+    """
+    names, start = names_of(data), _start(init)
+    mode_names = [mode["name"] for mode in names or []]
+    flags = _flags(
+        model=model,
+        rank=rank,
+        modes=modes,
+        core=core,
+        link=link,
+        loss=loss,
+        center=_mode_numbers(center, mode_names),
+        scale=_mode_numbers(scale, mode_names),
+        starts=starts,
+        seed=seed,
+        init=os.fspath(init) if start is None and init is not None else None,
+        max_iter=max_iter,
+        tol=tol,
+        device=device,
+        precision=precision,
+        threads=threads,
+    )
+    source = data if isinstance(data, (str, os.PathLike)) else cells(as_array(data))
+    progress = Progress(quiet)
+    try:
+        handle, interruption = _native.fit(
+            source,
+            flags,
+            None if start is None else start._handle,
+            None if names is None else json.dumps(names),
+            output,
+            progress,
+        )
+    finally:
+        progress.clear()
+    fitted = Model(handle)
+    try:
+        if output is not None:
+            fitted.save(output)
+        if interruption is not None:
+            raise interruption
+    except BaseException as error:
+        vars(error)["model"] = fitted
+        raise
+    for warning in fitted.warnings:
+        warnings.warn(warning, FitWarning, stacklevel=2)
+    return fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """Simulated `data`, and the `truth` that it was made from, whose attributes it shares."""
+
+    data: NDArray[np.floating[Any]]
+    truth: Model
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "truth":
+            raise AttributeError(name)
+        return getattr(self.truth, name)
+
+    def __repr__(self) -> str:
+        return f"Simulated from\n{self.truth}"
+
+
+def simulate(
+    shape: Sizes,
+    model: str | None = None,
+    rank: Sizes | None = None,
+    *,
+    modes: str | Iterable[str] | None = None,
+    core: str | None = None,
+    link: str | None = None,
+    noise: float | str | None = None,
+    seed: int | str | None = None,
+    precision: str = "f64",
+    output: Path | None = None,
+    truth: Path | None = None,
+) -> Simulation:
+    """Makes an array of `shape` from a random model, which is given as for `fit`.
+
+    Args:
+        noise: The root mean square of the noise, relative to that of the signal.
+        seed: The same seed gives the same data.
+        precision: The type of the data: "f64" or "f32".
+        output: Also write the data to this .npy file, and the truth beside it.
+        truth: Write the planted model to this file.
+    """
+    flags = _flags(
+        shape=shape,
+        model=model,
+        rank=rank,
+        modes=modes,
+        core=core,
+        link=link,
+        noise=noise,
+        seed=seed,
+    )
+    data, handle = _native.simulate(flags, output, truth, precision)
+    dtype = np.float32 if precision.lower() == "f32" else np.float64
+    return Simulation(data.astype(dtype, copy=False), Model(handle))
+
+
+def models() -> SimpleNamespace:
+    """The named models, as `models`: what each stands for, and where it was proposed."""
+    return SimpleNamespace(**json.loads(_native.models()))
+
+
+def devices(*, verify: bool = False) -> SimpleNamespace:
+    """The `cpu` and the GPU `adapters`.
+
+    With `verify`, also checks every kernel against the reference, and raises RuntimeError if a
+    device disagrees.
+    """
+    return SimpleNamespace(**json.loads(_native.devices(verify)))
+
+
+def bench(
+    *,
+    shape: Sizes | None = None,
+    rank: Sizes | None = None,
+    only: str | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    threads: int | str | None = None,
+) -> SimpleNamespace:
+    """Times the kernels and whole fits, as `rows`, beside the limits of the `devices`."""
+    flags = _flags(
+        shape=shape, rank=rank, only=only, device=device, precision=precision, threads=threads
+    )
+    return SimpleNamespace(**json.loads(_native.bench(flags)))

@@ -1,0 +1,73 @@
+"""The names of modes and elements, from xarray and pandas."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import is_a
+
+Name: TypeAlias = str | int | float
+
+
+class ModeNames(TypedDict):
+    name: str | None
+    elements: list[Name] | None
+
+
+def names_of(data: Any) -> list[ModeNames] | None:
+    if is_a(data, "xarray", "DataArray"):
+        return [_describe(dim, data.indexes.get(dim)) for dim in data.dims]
+    if is_a(data, "pandas", "DataFrame"):
+        return [_describe(index.name, index) for index in data.axes]
+    return None
+
+
+def _describe(name: object, index: Any) -> ModeNames:
+    counts = is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+    elements = None if index is None or counts else [_plain(item) for item in index.tolist()]
+    return {"name": None if name is None else str(name), "elements": elements}
+
+
+def _plain(item: object) -> Name:
+    """What JSON can hold exactly. Dates and the like become text."""
+    if isinstance(item, int) and abs(item) < 2**63:
+        return item
+    return item if isinstance(item, float) and math.isfinite(item) else str(item)
+
+
+def mode_number(mode: int | str, names: Sequence[str | None]) -> int:
+    if isinstance(mode, str) and mode in names:
+        return names.index(mode)
+    if isinstance(mode, (int, np.integer, str)) and str(mode).strip().isdecimal():
+        return int(mode)
+    known = "".join(f" or {name!r}" for name in names if name is not None)
+    raise ValueError(f"there is no mode {mode!r}; give a number from 0{known}")
+
+
+def align(
+    array: NDArray[Any], names: list[ModeNames], fitted: list[ModeNames], free: int
+) -> NDArray[Any]:
+    """New data with its modes, and the elements of all but the `free` one, in the fitted order."""
+    if len(names) != len(fitted):
+        return array
+    theirs, ours = ([mode["name"] for mode in modes] for modes in (names, fitted))
+    if set(theirs) == set(ours) and len(set(ours)) == len(ours):
+        order = [theirs.index(name) for name in ours]
+        array, names = array.transpose(order), [names[mode] for mode in order]
+    for mode, (new, old) in enumerate(zip(names, fitted, strict=True)):
+        found, wanted = new["elements"], old["elements"]
+        if mode == free or found is None or wanted is None or found == wanted:
+            continue
+        places = {name: place for place, name in enumerate(found)}
+        absent = [name for name in wanted if name not in places]
+        if absent or len(places) < len(found):
+            problem = f"lacks {absent[0]!r}" if absent else "repeats a name"
+            raise ValueError(
+                f"mode {mode} of the new data {problem}; give the fitted elements, "
+                "or a plain array to match by position"
+            )
+        array = array.take([places[name] for name in wanted], axis=mode)
+    return array

@@ -1,0 +1,13 @@
+// The data's cells are stored as they are summed.
+
+alias word = real;
+alias quad_word = quad;
+const CELLS_PER_WORD = 1u;
+
+fn cell_in(stored: word, index: u32) -> real {
+    return stored;
+}
+
+fn quad_in(stored: quad_word) -> quad {
+    return stored;
+}

@@ -1,0 +1,18 @@
+use super::cluster_sums::sum_rows;
+use super::{Cpu, Lanes};
+use crate::Result;
+use crate::backend::{Block, check};
+
+pub fn run<T: Lanes>(
+    cpu: &Cpu<T>,
+    x: &Block<'_>,
+    mode: usize,
+    from: &Block<'_>,
+    to: &Block<'_>,
+) -> Result<Block<'static>> {
+    let (_, clusters) = check::moved_sums(x, mode, from, to)?;
+    let (from, to) = (from.indices()?, to.indices()?);
+    sum_rows(cpu, x, mode, &vec![1.0; clusters], |element| {
+        (from[element] != to[element]).then(|| (to[element] as usize, Some(from[element] as usize)))
+    })
+}

@@ -1,0 +1,87 @@
+//! Python's arrays, keywords and exceptions, from and to ours.
+
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{Args, Command, FromArgMatches};
+use numpy::PyReadonlyArray1;
+use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::{Dense, Error, NpyFile, Result};
+
+/// An array's bytes, its type, its shape, and its modes in memory order.
+#[derive(FromPyObject)]
+pub struct Cells<'py>(PyReadonlyArray1<'py, u8>, String, Vec<usize>, Vec<usize>);
+
+impl Cells<'_> {
+    pub fn dense(&self) -> PyResult<Dense<'_>> {
+        let Self(bytes, descriptor, shape, modes) = self;
+        Dense::from_bytes(bytes.as_slice()?, descriptor, shape, modes.clone())
+            .map_err(PyValueError::new_err)
+    }
+}
+
+#[derive(FromPyObject)]
+pub enum Data<'py> {
+    Cells(Cells<'py>),
+    File(PathBuf),
+}
+
+impl Data<'_> {
+    pub fn with_dense<T>(&self, call: impl FnOnce(Dense<'_>) -> PyResult<T>) -> PyResult<T> {
+        match self {
+            Self::Cells(cells) => call(cells.dense()?),
+            Self::File(path) => call(NpyFile::open(path)?.array()?),
+        }
+    }
+}
+
+/// Reads keywords, given as `--flag=text`, with the program's own parser.
+pub fn parse<Options: Args + FromArgMatches>(flags: Vec<String>) -> Result<Options> {
+    let command = Options::augment_args(Command::new("multiway").no_binary_name(true));
+    let options =
+        command.try_get_matches_from(flags).and_then(|matches| Options::from_arg_matches(&matches));
+    options.map_err(|error| {
+        let text = error.to_string();
+        // The later paragraphs are about the command line.
+        let paragraph = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let advice = if error.kind() == ErrorKind::ValueValidation {
+            "; see help() for the form"
+        } else {
+            ""
+        };
+        Error::Usage(paragraph.split_whitespace().collect::<Vec<_>>().join(" ") + advice)
+    })
+}
+
+/// A message with each `--max-iter` spelt as the keyword `max_iter`.
+#[pyfunction]
+pub fn in_keywords(message: &str) -> String {
+    let word = |word: &str| match word.split_once("--") {
+        Some((quote @ ("" | "'"), flag)) => {
+            let end = flag.find(|c: char| !c.is_alphabetic() && c != '-').unwrap_or(flag.len());
+            format!("{quote}`{}`{}", flag[..end].replace('-', "_"), &flag[end..])
+        }
+        _ => word.into(),
+    };
+    message.split(' ').map(word).collect::<Vec<_>>().join(" ")
+}
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        let message = in_keywords(&error.to_string());
+        match error {
+            // The kind picks the subclass, such as FileNotFoundError.
+            Error::File { source, .. } => std::io::Error::new(source.kind(), message).into(),
+            Error::Format { .. } => PyOSError::new_err(message),
+            Error::Memory { .. } => PyMemoryError::new_err(message),
+            Error::Device(_) => PyRuntimeError::new_err(message),
+            _ => PyValueError::new_err(message),
+        }
+    }
+}
+
+pub fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("results are plain values")
+}

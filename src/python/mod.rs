@@ -1,0 +1,21 @@
+//! The native half of the Python package: convert, release the GIL, call.
+
+mod commands;
+mod convert;
+mod kernels;
+mod model;
+mod threads;
+
+#[pyo3::pymodule(name = "_native")]
+mod native {
+    #[pymodule_export]
+    use super::commands::{bench, devices, fit, main, models, simulate};
+    #[pymodule_export]
+    use super::convert::in_keywords;
+    #[pymodule_export]
+    use super::kernels::kernel;
+    #[pymodule_export]
+    use super::model::Handle;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

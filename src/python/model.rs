@@ -1,0 +1,102 @@
+//! A model, as the Python class `Model` holds it.
+
+use std::io::Cursor;
+use std::path::PathBuf;
+
+use ndarray::{Array1, ArrayD};
+use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArray2, PyReadonlyArrayDyn, ToPyArray};
+use pyo3::prelude::*;
+
+use super::convert::{Data, json};
+use super::threads;
+use crate::{Model, Reduced, report};
+
+type Reals<'py> = Bound<'py, PyArrayDyn<f64>>;
+type ByMode<'py> = Vec<Option<Reals<'py>>>;
+
+#[pyclass(frozen, module = "multiway._native")]
+pub struct Handle(pub Model);
+
+fn to_numpy<'py>(py: Python<'py>, reduced: &Reduced) -> Option<Bound<'py, PyAny>> {
+    match reduced {
+        Reduced::Full => None,
+        Reduced::Components(factor) => Some(factor.to_pyarray(py).into_any()),
+        Reduced::Partition(labels) => Some(
+            Array1::from_iter(labels.iter().map(|&k| i64::from(k))).into_pyarray(py).into_any(),
+        ),
+    }
+}
+
+#[pymethods]
+impl Handle {
+    /// From the bytes of a model file, for pickle.
+    #[new]
+    fn new(bytes: &[u8]) -> PyResult<Self> {
+        Ok(Self(Model::read_from(Cursor::new(bytes), "a pickled model".as_ref())?))
+    }
+
+    fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
+        let mut file = Cursor::new(Vec::new());
+        self.0.write_to(&mut file)?;
+        Ok((file.into_inner(),))
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        threads::run(py, || Model::load(path).map(Self))
+    }
+
+    #[staticmethod]
+    fn from_factors(
+        core: PyReadonlyArrayDyn<'_, f64>,
+        factors: Vec<PyReadonlyArray2<'_, f64>>,
+    ) -> PyResult<Self> {
+        let factors = factors.iter().map(|factor| factor.as_array().to_owned()).collect();
+        Ok(Self(Model::from_factors(core.as_array().to_owned(), factors)?))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        threads::run(py, || self.0.save(path))
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+
+    /// JSON: what the program prints, the names, and the options.
+    fn describe(&self) -> String {
+        json(&(report::Json::new(&self.0), self.0.names(), self.0.options()))
+    }
+
+    /// The core, and each mode's factor or labels.
+    fn arrays<'py>(&self, py: Python<'py>) -> (Reals<'py>, Vec<Option<Bound<'py, PyAny>>>) {
+        (
+            self.0.core().to_pyarray(py),
+            self.0.reduced.iter().map(|reduced| to_numpy(py, reduced)).collect(),
+        )
+    }
+
+    /// Each mode's offsets, and each mode's scales.
+    fn preprocessing<'py>(&self, py: Python<'py>) -> (ByMode<'py>, ByMode<'py>) {
+        let (steps, modes) = (self.0.preprocessing(), 0..self.0.shape().len());
+        let offsets = |mode| Some(steps.offsets.get(&mode)?.to_pyarray(py));
+        let scales = |mode| Some(steps.scales.get(&mode)?.view().into_dyn().to_pyarray(py));
+        modes.map(|mode| (offsets(mode), scales(mode))).unzip()
+    }
+
+    fn reconstruct<'py>(&self, py: Python<'py>) -> PyResult<Reals<'py>> {
+        let cells: ArrayD<f64> = threads::run(py, || self.0.reconstruct())?;
+        Ok(cells.into_pyarray(py))
+    }
+
+    fn transform<'py>(
+        &self,
+        py: Python<'py>,
+        new: Data<'_>,
+        mode: usize,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let reduced =
+            new.with_dense(|new| threads::run(py, || self.0.transform_mode(new, mode)))?;
+        Ok(to_numpy(py, &reduced))
+    }
+}
