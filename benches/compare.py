@@ -15,10 +15,11 @@ from pathlib import Path
 
 import cases
 import numpy as np
-import report
 from cases import Case
-from report import Timing
 from tools import tools_for
+
+import report
+from report import Timing
 
 # These would hold OpenBLAS to an older kernel. The timed processes start without them.
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):

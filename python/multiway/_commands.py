@@ -25,12 +25,12 @@ class FitWarning(UserWarning):
     """Something to know before trusting a model, such as that it has not converged."""
 
 
-def _flags(**keywords: object) -> list[str]:
+def _flags(**keywords: Any) -> list[str]:
     """Keywords as the program's flags. None and empty lists leave the default."""
     flags = []
     for keyword, value in keywords.items():
         listed = isinstance(value, Iterable) and not isinstance(value, str)
-        items = list(value) if listed and getattr(value, "ndim", 1) else [value]  # type: ignore[call-overload]
+        items = list(value) if listed and getattr(value, "ndim", None) != 0 else [value]
         if value is not None and items:
             flags.append(f"--{keyword.replace('_', '-')}={','.join(map(str, items))}")
     return flags

@@ -163,7 +163,7 @@ def nearest_centre(
     terms = np.moveaxis((points - origin) * (points + origin), mode, 0)
     biases = terms.reshape(len(terms), -1).sum(axis=1)
     current = np.zeros(data.array.shape[data.axis], np.uint32), len(biases)
-    operands = [data.like(points - origin), _reals(biases), current]
+    operands: list[_Operand] = [data.like(points - origin), _reals(biases), current]
     return data.run("nearest_centre", operands).astype(np.int64)
 
 

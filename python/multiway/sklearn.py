@@ -9,7 +9,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +24,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_random_
 from ._arrays import Reals
 from ._commands import Modes, fit
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 __all__ = ["CP", "PCA", "KMeans", "Partition", "ReducedKMeans", "Tucker"]
 
-_Self = TypeVar("_Self", bound="_Estimator")
 _TYPES = [np.float64, np.float32]
 
 
@@ -50,7 +52,7 @@ class _Estimator(BaseEstimator):
         """The model's name and its ranks, for data of so many `modes`."""
         raise NotImplementedError
 
-    def fit(self: _Self, X: Any, y: object = None) -> _Self:
+    def fit(self, X: Any, y: object = None) -> "Self":
         """Fits the model, and keeps it as `model_`."""
         X = validate_data(self, X, dtype=_TYPES, allow_nd=True)
         options = {name: getattr(self, name) for name in _Estimator._get_param_names()}
@@ -74,8 +76,9 @@ class _Estimator(BaseEstimator):
         """A sample's cells for each component or cluster of mode 0, before undoing the scaling."""
         core, matrices = self.model_.core, self.model_._matrices(first=1)
         if core.ndim == 1:
-            terms = [term for mode, a in enumerate(matrices, 1) for term in (a, [mode, 0])]
-            return np.asarray(np.einsum(core, [0], *terms, range(len(matrices) + 1)))
+            terms: list[Any] = [core, [0]]
+            terms += [term for mode, a in enumerate(matrices, 1) for term in (a, [mode, 0])]
+            return np.asarray(np.einsum(*terms, list(range(len(matrices) + 1))))
         for matrix in matrices:
             core = np.tensordot(core, matrix, (1, 1))
         return core

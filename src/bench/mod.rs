@@ -7,7 +7,8 @@ use serde::Serialize;
 pub use workloads::{Cost, Inputs, Prepared, WORKLOADS, Workload};
 
 use crate::backend::{
-    self, Backend, Block, Device, GPU_THRESHOLD_CELLS, Gpu, Kind, Limits, Precision, best_time,
+    self, Backend, Block, Device, GPU_THRESHOLD_CELLS, Gpu, Kind, Limits, Precision, Traffic,
+    best_time,
 };
 use crate::commands::on_threads;
 use crate::{Error, Result};
@@ -23,7 +24,7 @@ const LIMIT_BYTES: usize = 256 << 20;
 #[non_exhaustive]
 pub struct BenchOptions {
     /// The large array: a cube's side, or three sizes. The reference and software adapters are
-    /// timed on a small cube only
+    /// timed on a small cube only, unless --device names them
     #[arg(long, value_name = "I[,J,K]", value_delimiter = ',', default_value = "400")]
     pub shape: Vec<usize>,
 
@@ -104,6 +105,8 @@ pub struct Timing {
     pub gflop_per_second: f64,
     /// The time that the tighter of the two limits allows, over the time.
     pub fraction_of_limit: Option<f64>,
+    /// What a GPU was given to do: by a kernel, or by two sweeps of a fit.
+    pub traffic: Option<Traffic>,
 }
 
 impl BenchOptions {
@@ -160,7 +163,10 @@ pub fn bench(options: &BenchOptions, announce: &(dyn Fn(&str) + Sync)) -> Result
                 .collect();
             for (backend, measured) in backends.iter().zip(&report.devices) {
                 let slow = measured.software || measured.device == Device::Reference;
-                if slow && shape.iter().product::<usize>() > 8 * SMALL_SIDE.pow(3) {
+                if slow
+                    && options.device == Device::Auto
+                    && shape.iter().product::<usize>() > 8 * SMALL_SIDE.pow(3)
+                {
                     continue;
                 }
                 let inputs = Inputs::new(shape, rank, backend.real());
@@ -228,7 +234,8 @@ fn time(
     let Some(Prepared { cost, mut call }) = workload.prepare(inputs, backend)? else {
         return Ok(None);
     };
-    let seconds = best_time(SECONDS_PER_ROW, &mut call)?;
+    let mut traffic = None;
+    let seconds = best_time(SECONDS_PER_ROW, || call().map(|counts| traffic = counts))?;
     let bytes = cost.cells * backend.real().bytes() as f64;
     let least = |limits: Limits| {
         (bytes / limits.bytes_per_second).max(cost.operations / limits.operations_per_second)
@@ -239,5 +246,6 @@ fn time(
         gb_per_second: bytes / seconds / 1e9,
         gflop_per_second: cost.operations / seconds / 1e9,
         fraction_of_limit: limits.map(|limits| least(limits) / seconds),
+        traffic,
     }))
 }

@@ -1,12 +1,14 @@
 //! What is timed. `multiway bench` and the Criterion benches share this list.
 
+use std::sync::Mutex;
+
 use ndarray::{Array2, ArrayView3};
 use rand::RngExt;
 use rayon::prelude::*;
 
-use crate::backend::{Array, Backend, Block, Decomposition, Factor, Kind, Query};
+use crate::backend::{Array, Backend, Block, Decomposition, Factor, Kind, Query, Traffic};
 use crate::random::{generator, uniform};
-use crate::{FitOptions, Init, Real, Result, memory};
+use crate::{FitOptions, Init, Monitor, Progress, Real, Result, memory};
 
 /// Sweeps of each timed fit.
 const SWEEPS: usize = 10;
@@ -36,8 +38,9 @@ pub struct Cost {
 pub struct Prepared<'a> {
     /// The least that one call has to do.
     pub cost: Cost,
-    /// Runs it once, and waits for the device.
-    pub call: Box<dyn FnMut() -> Result<()> + 'a>,
+    /// Runs it once, and waits for the device. Returns a GPU's traffic: that of the kernel, or
+    /// of a fit's last two sweeps, in which a dimension tree of three modes comes full circle.
+    pub call: Box<dyn FnMut() -> Result<Option<Traffic>> + 'a>,
 }
 
 /// A kernel or a fit to time.
@@ -171,7 +174,11 @@ impl<'a> Bench<'a> {
         operations: usize,
         mut kernel: impl FnMut() -> Result<T> + 'a,
     ) -> Outcome<'a> {
-        let call = Box::new(move || kernel().and_then(|_result| self.backend.synchronize()));
+        let call = Box::new(move || {
+            let (before, _result) = (self.backend.traffic(), kernel()?);
+            self.backend.synchronize()?;
+            Ok(self.backend.traffic().zip(before).map(|(after, before)| after - before))
+        });
         Ok(Some(Prepared {
             cost: Cost { cells: cells as f64, operations: operations as f64 },
             call,
@@ -261,11 +268,10 @@ impl<'a> Bench<'a> {
     }
 
     /// A whole call from host memory: the checks, the upload, one start and the loss in f64.
-    /// Its cost counts one pass per mode and sweep, or two for k-means.
+    /// Its cost counts the passes of a dimension tree, or one per sweep for k-means.
     fn fit(self, model: &str) -> Outcome<'a> {
         let (rank, kmeans) = (self.inputs.rank, model == "kmeans");
-        let (shape, passes, products) =
-            if kmeans { (self.table(), 2, 1) } else { (self.inputs.shape, 3, 3) };
+        let (shape, passes) = if kmeans { (self.table(), 1.0) } else { (self.inputs.shape, 1.5) };
         if shape[..if kmeans { 1 } else { 3 }].iter().any(|&size| size < rank) {
             return Ok(None);
         }
@@ -273,9 +279,25 @@ impl<'a> Bench<'a> {
         (options.starts, options.init, options.max_iter, options.tol) =
             (Some(1), Init::Random, SWEEPS, 0.0);
         (options.device, options.precision) = (self.backend.device(), self.backend.real().into());
-        let cells = SWEEPS * self.cells();
-        self.timed(passes * cells, 2 * products * cells * rank, move || {
-            with_view!(self.inputs, shape, |view| crate::fit(view, &options))
-        })
+        let cells = passes * (SWEEPS * self.cells()) as f64;
+        let call = Box::new(move || {
+            let log = TrafficLog { backend: self.backend, after_sweeps: Mutex::default() };
+            with_view!(self.inputs, shape, |view| crate::fit_with(view, &options, &log))?;
+            let counts = log.after_sweeps.into_inner().expect("logging does not panic");
+            Ok(counts.last_chunk().map(|&[before, _, after]| after - before))
+        });
+        Ok(Some(Prepared { cost: Cost { cells, operations: 2.0 * cells * rank as f64 }, call }))
+    }
+}
+
+/// Notes a GPU's counts after each sweep. All back ends on one adapter share them.
+struct TrafficLog<'a> {
+    backend: &'a dyn Backend,
+    after_sweeps: Mutex<Vec<Traffic>>,
+}
+
+impl Monitor for TrafficLog<'_> {
+    fn progress(&self, _: Progress) {
+        self.after_sweeps.lock().expect("logging does not panic").extend(self.backend.traffic());
     }
 }

@@ -44,7 +44,7 @@ fn describe(report: &Report) -> String {
             "\n{}, rank {}\n{}",
             describe_shape(&rows[0].shape),
             rows[0].rank,
-            side_by_side(rows)
+            side_by_side(rows) + &gpu_counts(rows)
         );
     }
     text + "\n\"limit\" is the share reached of what memory or arithmetic allows. Data in a cache can pass 100%."
@@ -71,4 +71,29 @@ fn side_by_side(rows: &[Row]) -> String {
         lines.push(line);
     }
     table(&lines, 1)
+}
+
+fn gpu_counts(rows: &[Row]) -> String {
+    let mut lines = vec![row![
+        "gpu work (fits: 2 sweeps)",
+        "MB bound",
+        "dispatches",
+        "workgroups",
+        "readbacks",
+        "kB read back"
+    ]];
+    for Row { name, timings, .. } in rows {
+        lines.extend(timings.iter().filter_map(|timing| {
+            let traffic = timing.traffic?;
+            Some(row![
+                name,
+                number(traffic.bound_bytes as f64 / 1e6, 3),
+                traffic.dispatches,
+                traffic.workgroups,
+                traffic.readbacks,
+                number(traffic.downloaded_bytes as f64 / 1e3, 3)
+            ])
+        }));
+    }
+    if lines.len() > 1 { format!("\n{}", table(&lines, 1)) } else { String::new() }
 }

@@ -25,6 +25,8 @@ pub struct Traffic {
     pub dispatches: usize,
     /// Their workgroups of 256 threads.
     pub workgroups: usize,
+    /// The sizes of the blocks that they read and write.
+    pub bound_bytes: usize,
     /// Times that the host waited for a result.
     pub readbacks: usize,
     /// Bytes sent to the device.
@@ -40,6 +42,7 @@ impl std::ops::Sub for Traffic {
         Self {
             dispatches: self.dispatches - earlier.dispatches,
             workgroups: self.workgroups - earlier.workgroups,
+            bound_bytes: self.bound_bytes - earlier.bound_bytes,
             readbacks: self.readbacks - earlier.readbacks,
             uploaded_bytes: self.uploaded_bytes - earlier.uploaded_bytes,
             downloaded_bytes: self.downloaded_bytes - earlier.downloaded_bytes,

@@ -100,9 +100,14 @@ impl Gpu {
         if recording.params.len() == SLOTS * SLOT_BYTES {
             recording.submit(context)?;
         }
+        // A block may be bound twice: as numbers, and as vectors.
+        let distinct = (0..blocks.len())
+            .filter(|&i| !blocks[..i].iter().any(|&earlier| std::ptr::eq(earlier, blocks[i])));
+        let bytes: usize = distinct.map(|i| blocks[i].cells() * blocks[i].kind().bytes()).sum();
         context.count(|traffic| {
-            (traffic.dispatches, traffic.workgroups) =
-                (traffic.dispatches + 1, traffic.workgroups + groups)
+            traffic.dispatches += 1;
+            traffic.workgroups += groups;
+            traffic.bound_bytes += bytes;
         });
         let offset = recording.params.len();
         let slot = wgpu::BufferBinding {
