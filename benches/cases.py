@@ -95,7 +95,9 @@ CPU = [
     Case("starts", (5, 201, 61), 3, file="amino-acids/amino.npy"),
     Case("starts", (10, 11, 8), 2, file="bread/bread.npy"),
     Case("starts", (438, 6, 11), 2, file="covid-serology/covid.npy"),
-    Case("starts", (268, 571, 7), 3, file="sugar/sugar.npy"),
+    Case("starts", (23, 432, 18), 4, file="dorrit/dorrit-included.npy"),
+    Case("starts", (1797, 8, 8), 5, file="digits/digits.npy"),
+    Case("starts", (270, 2, 12, 7, 24), 3, file="oslo-bike/oslo-bike.npy"),
 ]
 
 GPU = [

@@ -37,6 +37,8 @@ def peak_bytes() -> int:
 def measure(case: Case, name: str, device: str, path: Path) -> Timing | None:
     """The best of the calls that fit in a second, or None if the tool is not installed."""
     tool = tools_for(case, device)[name]
+    # GenTen prints from C++, whatever it is told.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     try:
         # A first call loads libraries and starts threads.
         small = replace(case, kind=case.kind.replace("starts", "cp"), rank=2)
@@ -77,7 +79,8 @@ def compare(case: Case, arguments: argparse.Namespace) -> dict[str, Timing]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.npy")
         np.save(path, case.data(arguments.data))
-        names = [name for name in tools_for(case, arguments.device) if arguments.tool in name]
+        wanted = ("multiway", *arguments.tool)
+        names = [n for n in tools_for(case, arguments.device) if not arguments.tool or n in wanted]
         for name in names * arguments.rounds:
             # A slow peer's time is steady enough after one round.
             if name not in best or best[name].seconds < 3:
@@ -107,7 +110,7 @@ def main() -> None:
         "--device", default="cpu", help="cpu, or PyTorch's name for the GPU: cuda, mps"
     )
     parser.add_argument("--only", default="", help="only the cases whose line contains this")
-    parser.add_argument("--tool", default="", help="only the tools whose name contains this")
+    parser.add_argument("--tool", action="append", default=[], help="only this peer")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--shrink", type=int, default=1, help="divide the synthetic sizes by this")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the real arrays")

@@ -100,18 +100,13 @@ impl Canonical {
     ) -> Result<Self> {
         let backend = data.backend();
         for (reduced, mode) in reduced.iter_mut().zip(modes) {
-            match reduced {
-                Reduced::Components(factor) => {
-                    *factor = linalg::orthonormal_basis(factor.view(), factor.ncols())
-                }
-                Reduced::Partition(labels) => {
-                    let mut first = vec![usize::MAX; mode.rank().unwrap_or(0)];
-                    labels.iter().enumerate().rev().for_each(|(i, &k)| first[k as usize] = i);
-                    let mut sorted: Vec<usize> = (0..first.len()).collect();
-                    sorted.sort_by_key(|&k| first[k]);
-                    renumber(labels, &sorted);
-                }
-                Reduced::Full => {}
+            reduced.orthonormalise();
+            if let Reduced::Partition(labels) = reduced {
+                let mut first = vec![usize::MAX; mode.rank().unwrap_or(0)];
+                labels.iter().enumerate().rev().for_each(|(i, &k)| first[k as usize] = i);
+                let mut sorted: Vec<usize> = (0..first.len()).collect();
+                sorted.sort_by_key(|&k| first[k]);
+                renumber(labels, &sorted);
             }
         }
         let mut core = backend

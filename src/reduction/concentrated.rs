@@ -11,7 +11,7 @@ use rand::seq::IndexedRandom;
 use super::one_mode::OneMode;
 use super::partials::{Contraction, Partials, Planner};
 use super::state::{Part, Solution, Strategy, Task, bases, factors};
-use super::{Mode, Repairs, kmeans, lloyd, start, subspace};
+use super::{Mode, Reduced, Repairs, kmeans, lloyd, start, subspace};
 use crate::Result;
 use crate::backend::{Block, Decomposition, Factor, compress_block};
 use crate::random::Generator;
@@ -79,7 +79,12 @@ impl<'a> Problem for Concentrated<'a> {
     fn start(&self, index: usize, random: &mut Generator) -> Result<State> {
         let task = &self.0;
         let parts = match task.given.get(index) {
-            Some(given) => Part::upload_all(task.backend(), task.modes, &given.reduced)?,
+            // Bases from a search in f32 are orthonormal only to that precision.
+            Some(given) => {
+                let mut reduced = given.reduced.clone();
+                reduced.iter_mut().for_each(Reduced::orthonormalise);
+                Part::upload_all(task.backend(), task.modes, &reduced)?
+            }
             // A single mode's sweeps are the SVD, so a start from the data would only repeat it.
             _ if task.axes(|mode| mode != Mode::Full).len() == 1
                 && task.axes(Mode::is_partition).is_empty() =>

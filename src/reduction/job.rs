@@ -4,11 +4,11 @@ use ndarray::ArrayD;
 
 use super::concentrated::{Concentrated, without_redundant_mode};
 use super::state::{Solution, Strategy, Task};
-use super::{Core, Mode, Model, Reduced, Repairs, Settings, Summary, compression, preprocess};
+use super::{Core, Mode, Model, Repairs, Settings, Summary, compression, preprocess};
 use crate::backend::{Array, Backend, Device, Kind, Placement, Precision, Storage};
 use crate::data::{Source, Survey, distinct_elements};
 use crate::search::{Effort, Monitor, Outcome, Run, Search, Stop};
-use crate::{Error, Result, linalg, memory};
+use crate::{Error, Result, memory};
 
 /// A partial product may take the data's size over the first number, and the second in bytes more.
 const BUDGET: (usize, usize) = (16, 8 << 20);
@@ -270,16 +270,11 @@ impl<'a> Job<'a> {
     }
 
     fn solution_of(&self, model: &Model) -> Solution {
-        let mut reduced = self.source.data().by_axis(model.reduced.clone());
-        let mut weights = Default::default();
-        match model.spec.core {
-            Core::Diagonal => weights = model.core.iter().copied().collect(),
-            Core::Free => reduced.iter_mut().for_each(|reduced| {
-                if let Reduced::Components(factor) = reduced {
-                    *factor = linalg::orthonormal_basis(factor.view(), factor.ncols());
-                }
-            }),
-        }
+        let reduced = self.source.data().by_axis(model.reduced.clone());
+        let weights = match model.spec.core {
+            Core::Diagonal => model.core.iter().copied().collect(),
+            Core::Free => Default::default(),
+        };
         Solution { reduced, weights, repairs: Repairs::default() }
     }
 }

@@ -7,7 +7,7 @@ use super::state::{self, Part};
 use super::{Core, Mode, Spec};
 use crate::backend::{Backend, Block, Cpu, Device, Precision, expand_block};
 use crate::data::{ModeNames, Preprocessing};
-use crate::{Error, Result, memory};
+use crate::{Error, Result, linalg, memory};
 
 /// What a model says about the elements of one mode.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,13 @@ impl Reduced {
     /// The clusters, for a `partition` mode.
     pub fn labels(&self) -> Option<&[u32]> {
         if let Self::Partition(labels) = self { Some(labels) } else { None }
+    }
+
+    /// Gives a factor orthonormal columns with the same span.
+    pub(super) fn orthonormalise(&mut self) {
+        if let Self::Components(factor) = self {
+            *factor = linalg::orthonormal_basis(factor.view(), factor.ncols());
+        }
     }
 
     /// The mode's matrix A, with `columns` columns.

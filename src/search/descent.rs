@@ -150,7 +150,7 @@ impl Search<'_> {
             if decrease <= tolerance * run.loss {
                 return Ok(Some(Stop::Tolerance));
             }
-            if run.loss <= floor || (checkpoint && run.loss >= *at_checkpoint) {
+            if run.loss.min(decrease) <= floor || (checkpoint && run.loss >= *at_checkpoint) {
                 return Ok(Some(Stop::Rounding));
             }
             if checkpoint {
