@@ -38,7 +38,11 @@ class Case:
             cells += centres[random.integers(planted, size=len(cells))] * 2 / self.shape[1] ** 0.5
         else:
             factors = [random.standard_normal((size, planted), np.float32) for size in self.shape]
-            cells += rebuild(np.linspace(2, 1, planted, dtype=np.float32) / planted**0.5, factors)
+            core = np.linspace(2, 1, planted, dtype=np.float32)
+            if self.kind == "tucker":
+                factors = [factor * core**2 / 2 for factor in factors]
+                core = random.standard_normal([planted] * cells.ndim, np.float32)
+            cells += rebuild(core / core.size**0.5, factors)
         return cells.astype(TYPES[self.precision], copy=False)
 
 

@@ -3,6 +3,7 @@
 That call returns either the loss, or a core and factors from which it is worked out afterwards.
 """
 
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial, reduce
@@ -21,19 +22,16 @@ def multiway(case: Case, x: Array, device: str = "cpu") -> Call:
     warnings.simplefilter("ignore", mw.FitWarning)
     if case.kind == "starts":
         return lambda: mw.fit(x, "cp", case.rank, starts=STARTS).loss
-    return lambda: (
-        mw.fit(
-            x,
-            case.kind,
-            case.rank,
-            starts=1,
-            init="random",
-            max_iter=SWEEPS[case.kind],
-            tol=0,
-            device=device,
-            precision=case.precision,
-        ).loss
-    )
+
+    def sweeps() -> float:
+        options: dict[str, Any] = {"device": device, "precision": case.precision, "tol": 0}
+        count = SWEEPS[case.kind]
+        model = mw.fit(x, case.kind, case.rank, starts=1, init="random", max_iter=count, **options)
+        if model.iterations < count and x.shape == case.shape:
+            print(f"{case}: multiway settled after {model.iterations} sweeps", file=sys.stderr)
+        return model.loss
+
+    return sweeps
 
 
 def tensorly(case: Case, x: Array, line_search: bool = False, device: str | None = None) -> Call:

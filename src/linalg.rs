@@ -25,9 +25,9 @@ pub fn eigen(symmetric: &Array2<f64>) -> Result<(Array1<f64>, Array2<f64>)> {
 }
 
 /// D G D with a unit diagonal, and D. Without it, a short column would pass for a dependent one.
-fn equilibrate(gram: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
+fn equilibrate(gram: &Array2<f64>) -> (Mat<f64>, Array1<f64>) {
     let scales = gram.diag().mapv(|square| if square > 0.0 { square.sqrt().recip() } else { 0.0 });
-    (gram * &scales * scales.view().insert_axis(Axis(1)), scales)
+    (Mat::from_fn(scales.len(), scales.len(), |i, j| gram[[i, j]] * scales[i] * scales[j]), scales)
 }
 
 /// T such that Tᵀ G T = I, for G = AᵀA, so that A T has orthonormal columns.
@@ -35,7 +35,7 @@ fn equilibrate(gram: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
 /// Directions whose eigenvalue in the equilibrated G is at most `cutoff` are left out.
 pub fn whitener(gram: &Array2<f64>, cutoff: f64) -> Result<Array2<f64>> {
     let (balanced, scales) = equilibrate(gram);
-    let (values, vectors) = eigen(&balanced)?;
+    let (values, vectors) = eigen(&from_faer(balanced.as_ref()))?;
     let kept = values.iter().take_while(|&&value| value > cutoff).count();
     let roots = values.slice(s![..kept]).mapv(f64::sqrt);
     Ok(&vectors.slice(s![.., ..kept]) / &roots * scales.insert_axis(Axis(1)))
@@ -72,22 +72,30 @@ pub fn folded(rows: Array2<f64>, shape: &[usize], mode: usize) -> ArrayD<f64> {
 pub struct Inverse {
     pub matrix: Array2<f64>,
     pub singular: bool,
+    /// Within a factor of the size, the condition number once the diagonal is 1.
+    pub condition: f64,
 }
 
 /// Inverts a Gram matrix whose entries carry a relative error of `epsilon`.
 pub fn invert(gram: &Array2<f64>, epsilon: f64) -> Result<Inverse> {
     let cutoff = 4.0 * epsilon * gram.nrows() as f64;
     let (balanced, scales) = equilibrate(gram);
-    if let Ok(cholesky) = to_faer(&balanced).llt(Side::Lower) {
-        let inverse = from_faer(cholesky.inverse().as_ref());
+    if let Ok(cholesky) = balanced.llt(Side::Lower) {
+        let inverse = cholesky.inverse();
         // The trace of the inverse bounds the smallest eigenvalue; the pivots do not.
-        if inverse.diag().sum() * cutoff < 1.0 {
-            let matrix = inverse * &scales * scales.view().insert_axis(Axis(1));
-            return Ok(Inverse { matrix, singular: false });
+        let condition = inverse.diagonal().column_vector().sum();
+        if condition * cutoff < 1.0 {
+            let matrix =
+                Array2::from_shape_fn(gram.dim(), |(i, j)| inverse[(j, i)] * scales[i] * scales[j]);
+            return Ok(Inverse { matrix, singular: false, condition });
         }
     }
     let root = whitener(gram, cutoff)?;
-    Ok(Inverse { matrix: root.dot(&root.t()), singular: root.ncols() < gram.nrows() })
+    Ok(Inverse {
+        matrix: root.dot(&root.t()),
+        singular: root.ncols() < gram.nrows(),
+        condition: cutoff.recip(),
+    })
 }
 
 #[cfg(test)]

@@ -96,7 +96,10 @@ impl<'a> Block<'a> {
     /// A host list of labels or indices, each below `bound`.
     pub fn from_indices(indices: impl Into<Cow<'a, [u32]>>, bound: usize) -> Result<Self> {
         let indices = indices.into();
-        if let Some(place) = indices.iter().position(|&index| index as usize >= bound) {
+        // The maximum is found with vectors, unlike a position.
+        if indices.iter().fold(0, |most, &index| index.max(most)) as usize >= bound
+            && let Some(place) = indices.iter().position(|&index| index as usize >= bound)
+        {
             let index = indices[place];
             return Err(Error::Input(format!(
                 "index {index} at place {place} is not below {bound}"

@@ -180,6 +180,6 @@ impl<'a> Problem for Concentrated<'a> {
 impl Strategy for Concentrated<'_> {
     fn export(&self, state: State) -> Result<Solution> {
         let reduced = Part::download_all(self.0.backend(), state.parts)?;
-        Ok(Solution { reduced, weights: Default::default(), repairs: state.repairs })
+        Ok(Solution { reduced, weights: Default::default(), repairs: state.repairs, loss: None })
     }
 }

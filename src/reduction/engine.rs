@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::canonical::Canonical;
+use super::canonical::{Canonical, remainder};
 use super::job::Job;
 use super::preprocess::{self, Request};
 use super::{Core, Model, Settings, Spec, Summary, diagnosis};
@@ -36,8 +36,10 @@ pub fn fit(data: &Dense<'_>, settings: &Settings, monitor: &dyn Monitor) -> Resu
     let Outcome { winner, mut start_losses, interrupted, .. } = outcome;
     let (modes, core) = (data.by_axis(settings.spec.modes.clone()), settings.spec.core);
     summary.repairs = winner.state.repairs;
+    let known =
+        winner.state.loss.and_then(|loss| remainder(survey.squares(), survey.squares() - loss));
     let canonical = Canonical::new(&exact, &modes, core, &job.order, winner.state)?;
-    let loss = canonical.loss(&exact, &modes, core, survey.squares())?;
+    let loss = known.map_or_else(|| canonical.loss(&exact, &modes, core, survey.squares()), Ok)?;
 
     let best = start_losses.iter().copied().fold(f64::INFINITY, f64::min);
     let at_best = best * (1.0 + 1e-6) + 1e-12 * spread.squares;

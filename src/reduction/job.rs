@@ -265,6 +265,7 @@ impl<'a> Job<'a> {
             .start_losses
             .iter_mut()
             .chain([&mut outcome.winner.loss])
+            .chain(&mut outcome.winner.state.loss)
             .for_each(|loss| *loss *= unit * unit);
         Ok((outcome, squares))
     }
@@ -275,6 +276,6 @@ impl<'a> Job<'a> {
             Core::Diagonal => model.core.iter().copied().collect(),
             Core::Free => Default::default(),
         };
-        Solution { reduced, weights, repairs: Repairs::default() }
+        Solution { reduced, weights, repairs: Repairs::default(), loss: None }
     }
 }

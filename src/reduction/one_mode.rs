@@ -77,8 +77,11 @@ impl<'a> OneMode<'a> {
 
     /// Whether no other mode is reduced.
     pub fn is_data(&self) -> bool {
-        self.compressed.is_none()
-            && self.pending.iter().all(|basis| matches!(basis, Factor::Identity))
+        self.compressed.is_none() && self.is_final()
+    }
+
+    fn is_final(&self) -> bool {
+        self.pending.iter().all(|basis| matches!(basis, Factor::Identity))
     }
 
     /// `Aᵀ Y(n)`, folded like Y.
@@ -105,7 +108,12 @@ impl<'a> OneMode<'a> {
 
     /// Some of the points, in rising order.
     pub fn points(&self, elements: &[usize]) -> Result<Block<'static>> {
-        compress_block(self.backend(), &self.stored().gather(self.axis, elements)?, &self.pending)
+        let gathered = self.stored().gather(self.axis, elements)?;
+        if self.is_final() {
+            Ok(gathered)
+        } else {
+            compress_block(self.backend(), &gathered, &self.pending)
+        }
     }
 
     /// The problem for some of the points only.

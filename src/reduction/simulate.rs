@@ -61,7 +61,7 @@ pub fn simulate(spec: &Spec, shape: &[usize], noise: f64, seed: u64) -> Result<S
     let survey = |data: &ArrayD<f64>| Survey::of(&Source::new(&data.into(), &Default::default()));
     let weights =
         if spec.core == Core::Diagonal { core.into_iter().collect() } else { Array1::default(0) };
-    let solution = Solution { reduced, weights, repairs: Repairs::default() };
+    let solution = Solution { reduced, weights, repairs: Repairs::default(), loss: None };
     let planted =
         Canonical::new(&Array::new(&cpu, data.view())?, &spec.modes, spec.core, &order, solution)?;
 

@@ -17,6 +17,8 @@ pub struct Solution {
     /// The diagonal of a diagonal core. A free core follows from the factors.
     pub weights: Array1<f64>,
     pub repairs: Repairs,
+    /// The loss, where sweeps in f64 have kept an exact account of it.
+    pub loss: Option<f64>,
 }
 
 /// What both strategies work on.

@@ -1,7 +1,7 @@
 use rayon::prelude::*;
 
-use super::prefetch::{LINE, SECOND_LEVEL, touch};
-use super::tasks::{piece_length, sum_of_parts, task_count};
+use super::prefetch::fetch;
+use super::tasks::{piece_length, places_where, sum_of_parts, task_count};
 use super::{Cpu, Lanes, mode_product};
 use crate::backend::{Block, check};
 use crate::data::{Fold, with_size};
@@ -32,17 +32,19 @@ pub fn run<T: Lanes>(
         }
         return mode_product::run(cpu, x, mode, &Block::new(&[fold.size, clusters], membership)?);
     }
-    sum_rows(cpu, x, mode, &scales, |element| Some((labels[element] as usize, None)))
+    sum_rows(cpu, x, mode, &scales, labels, None)
 }
 
-/// Adds each element's cells to one cluster's and takes them from another's, as `route` says.
+/// Adds each element's cells to its cluster's. With `previous` labels, does so only for those that
+/// have moved, and takes their cells from where they were.
 /// The sums are f64 whatever the cells are, since a cluster can have millions of members.
 pub fn sum_rows<T: Lanes>(
     cpu: &Cpu<T>,
     x: &Block<'_>,
     mode: usize,
     scales: &[f64],
-    route: impl Fn(usize) -> Option<(usize, Option<usize>)> + Sync,
+    labels: &[u32],
+    previous: Option<&[u32]>,
 ) -> Result<Block<'static>> {
     let (fold, clusters, cells) = (Fold::new(x.shape(), mode), scales.len(), x.values::<T>()?);
     let Fold { before, size, after } = fold;
@@ -56,7 +58,14 @@ pub fn sum_rows<T: Lanes>(
     let per_task = piece_length(before * panels, tasks, 1);
     let total = memory::zeros(before * panels * per_panel);
     let sums = sum_of_parts::<f64>(size.div_ceil(length), total, |part, sums| {
-        let elements = part * length..size.min((part + 1) * length);
+        let range = part * length..size.min((part + 1) * length);
+        let elements = match previous {
+            Some(previous) => places_where(
+                range.start,
+                previous[range.clone()].iter().zip(&labels[range]).map(|(from, to)| from != to),
+            ),
+            None => range.collect(),
+        };
         sums.par_chunks_mut(per_task * per_panel).enumerate().for_each(|(task, sums)| {
             cpu.set.run(
                 #[inline(always)]
@@ -66,16 +75,15 @@ pub fn sum_rows<T: Lanes>(
                         let (cells, width) =
                             (&cells[slice * size * after + first..], panel.min(after - first));
                         let row = |element: usize| &cells[element * after..][..width];
-                        for element in elements.clone() {
-                            if element + ahead < size && route(element + ahead).is_some() {
-                                let lines = row(element + ahead).chunks(LINE / size_of::<T>());
-                                lines.for_each(|line| touch::<SECOND_LEVEL>(line.as_ptr().cast()));
-                            }
-                            if let Some((to, from)) = route(element) {
-                                add(&mut sums[to * panel..], row(element), 1.0);
-                                if let Some(from) = from {
-                                    add(&mut sums[from * panel..], row(element), -1.0);
-                                }
+                        for (place, &element) in elements.iter().enumerate() {
+                            elements.get(place + ahead).inspect(|&&later| fetch(row(later)));
+                            add(&mut sums[labels[element] as usize * panel..], row(element), 1.0);
+                            if let Some(previous) = previous {
+                                add(
+                                    &mut sums[previous[element] as usize * panel..],
+                                    row(element),
+                                    -1.0,
+                                );
                             }
                         }
                     }

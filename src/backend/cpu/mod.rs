@@ -75,14 +75,15 @@ impl<T: Lanes> Cpu<T> {
 
     /// Room for a result that will be overwritten whole.
     fn output(&self, length: usize) -> Vec<T> {
-        let spare = (length >= SPARE_CELLS).then(|| self.swap_spare(Vec::new()));
-        match spare.filter(|spare| (length..=4 * length).contains(&spare.capacity())) {
-            Some(mut cells) => {
-                cells.resize(length, T::ZERO);
-                cells
-            }
-            None => crate::memory::zeros(length),
+        if length < SPARE_CELLS {
+            return vec![T::ZERO; length];
         }
+        let suits = |spare: &Vec<T>| (length..=6 * length).contains(&spare.capacity());
+        let spare = Some(self.swap_spare(Vec::new())).filter(suits);
+        // Room that is never touched costs nothing, and lets a larger result take these cells next.
+        let mut cells = spare.unwrap_or_else(|| crate::memory::zeros(2 * length));
+        cells.resize(length, T::ZERO);
+        cells
     }
 }
 

@@ -17,6 +17,8 @@ use crate::data::{Fold, with_size};
 const DEPTH: usize = 1024;
 /// Fibres whose padded sums stay in the cache.
 const BAND: usize = 8 * STRIP_ROWS;
+/// A slice with this many fibres fills a tile.
+const TALL: usize = 4;
 /// The narrowest piece of a slice that a task takes. Shorter runs are slow to fetch.
 const TASK_WIDTH: usize = 512;
 
@@ -82,58 +84,73 @@ impl<T: Lanes> Product<'_, T> {
     fn along_rank(&self, elements: Range<usize>, tasks: usize, out: &mut [T]) {
         let Fold { before, size, after } = self.fold;
         let (cpu, rank) = (self.cpu, self.a.ncols());
-        let height = piece_length(before, tasks, if after == 1 { STRIP_ROWS } else { 1 });
+        let height = piece_length(before, tasks, if after < TALL { STRIP_ROWS } else { 1 });
         let depth = piece_length(elements.len(), elements.len().div_ceil(DEPTH), 1);
-        let pieces_of_a = || {
-            elements.clone().step_by(depth).map(|first| (first, depth.min(elements.end - first)))
-        };
-        let padded: Vec<_> = pieces_of_a()
-            .map(|(first, count)| Scratch::copy_of(cpu, self.a.subrows(first, count)))
+        let piece = |first: usize| self.a.subrows(first, depth.min(elements.end - first));
+        let a: Vec<_> = elements
+            .clone()
+            .step_by(depth)
+            .map(|first| Scratch::copy_of(cpu, piece(first)))
             .collect();
-        out.par_chunks_mut(height * rank * after).with_max_len(1).enumerate().for_each(
-            |(task, out)| {
-                let slices = out.len() / (rank * after);
-                let cells = &self.cells[task * height * size * after..];
-                let mut sums = Scratch::new(cpu, BAND.min(slices.max(after)), rank);
-                // Fibres are evenly spaced across the slices and within one: take the longer way.
-                for index in 0..slices.min(after) {
-                    let (x, mut out) = if slices >= after {
-                        let out = MatMut::from_row_major_slice_mut(out, slices, rank * after);
-                        let out = every_nth_column_mut(out, index, after, rank);
-                        (strided(&cells[index..], (slices, size), (size * after, after)), out)
-                    } else {
-                        let out = &mut out[index * rank * after..][..rank * after];
-                        let out =
-                            MatMut::from_row_major_slice_mut(out, rank, after).transpose_mut();
-                        (strided(&cells[index * size * after..], (after, size), (1, after)), out)
-                    };
-                    let in_place = after == 1 && rank == sums.width();
-                    for row in (0..x.nrows()).step_by(BAND) {
-                        let band = strip(x, row, BAND).expect("the row is in range");
-                        let mut out = out.rb_mut().subrows_mut(row, band.nrows());
-                        for ((first, count), a) in pieces_of_a().zip(&padded) {
-                            let next = match elements.end - (first + count) {
-                                0 => strip(x, row + BAND, BAND)
-                                    .map(|x| x.subcols(elements.start, depth)),
-                                left => Some(band.subcols(first + count, depth.min(left))),
-                            };
-                            let target =
-                                if in_place { out.rb_mut() } else { sums.top_mut(band.nrows()) };
-                            let update = Update::replace_if(first == elements.start);
-                            cpu.data_times(
-                                target,
-                                update,
-                                band.subcols(first, count),
-                                a.top(count),
-                                next,
-                            );
-                        }
-                        if !in_place {
-                            copy(out, sums.top(band.nrows()));
-                        }
-                    }
+        let tasks = out.par_chunks_mut(height * rank * after).with_max_len(1).enumerate();
+        tasks.for_each(|(task, out)| {
+            let slices = out.len() / (rank * after);
+            let cells = &self.cells[(task * height * size + elements.start) * after..];
+            let sums = Scratch::new(cpu, BAND.min(slices.max(after)), rank);
+            let mut fibres = Fibres { cpu, a: &a, depth, sums };
+            if after >= TALL {
+                let slice = |l: usize| {
+                    strided(&cells[l * size * after..], (after, elements.len()), (1, after))
+                };
+                for (l, out) in out.chunks_exact_mut(rank * after).enumerate() {
+                    let out = MatMut::from_row_major_slice_mut(out, rank, after).transpose_mut();
+                    fibres.multiply(out, slice(l), (l + 1 < slices).then(|| slice(l + 1)));
                 }
-            },
-        );
+                return;
+            }
+            // Fibres are evenly spaced across the slices too. A strip's cells are read `after` times.
+            let strip = if after == 1 { slices } else { STRIP_ROWS };
+            for (index, out) in out.chunks_mut(strip * rank * after).enumerate() {
+                let (cells, slices) =
+                    (&cells[index * strip * size * after..], out.len() / (rank * after));
+                for t in 0..after {
+                    let out = MatMut::from_row_major_slice_mut(out, slices, rank * after);
+                    let x = strided(&cells[t..], (slices, elements.len()), (size * after, after));
+                    fibres.multiply(every_nth_column_mut(out, t, after, rank), x, None);
+                }
+            }
+        });
+    }
+}
+
+/// Multiplies matrices of fibres by A, which is padded and cut into pieces of `depth` rows.
+struct Fibres<'a, T> {
+    cpu: &'a Cpu<T>,
+    a: &'a [Scratch<T>],
+    depth: usize,
+    sums: Scratch<T>,
+}
+
+impl<T: Lanes> Fibres<'_, T> {
+    /// `out = x A`. The caller will come back with `next`.
+    fn multiply(&mut self, mut out: MatMut<'_, T>, x: MatRef<'_, T>, next: Option<MatRef<'_, T>>) {
+        let in_place = out.col_stride() == 1 && out.ncols() == self.sums.width();
+        for row in (0..x.nrows()).step_by(BAND) {
+            let band = strip(x, row, BAND).expect("the row is in range");
+            let mut out = out.rb_mut().subrows_mut(row, band.nrows());
+            for (first, a) in (0..).step_by(self.depth).zip(self.a) {
+                let count = self.depth.min(x.ncols() - first);
+                let ahead = match x.ncols() - (first + count) {
+                    0 => strip(x, row + BAND, BAND).or(next).map(|x| x.subcols(0, self.depth)),
+                    left => Some(band.subcols(first + count, self.depth.min(left))),
+                };
+                let target = if in_place { out.rb_mut() } else { self.sums.top_mut(band.nrows()) };
+                let (update, piece) = (Update::replace_if(first == 0), band.subcols(first, count));
+                self.cpu.data_times(target, update, piece, a.top(count), ahead);
+            }
+            if !in_place {
+                copy(out, self.sums.top(band.nrows()));
+            }
+        }
     }
 }

@@ -11,8 +11,5 @@ pub fn run<T: Lanes>(
     to: &Block<'_>,
 ) -> Result<Block<'static>> {
     let (_, clusters) = check::moved_sums(x, mode, from, to)?;
-    let (from, to) = (from.indices()?, to.indices()?);
-    sum_rows(cpu, x, mode, &vec![1.0; clusters], |element| {
-        (from[element] != to[element]).then(|| (to[element] as usize, Some(from[element] as usize)))
-    })
+    sum_rows(cpu, x, mode, &vec![1.0; clusters], to.indices()?, Some(from.indices()?))
 }

@@ -7,15 +7,15 @@ use rayon::prelude::*;
 use super::contraction::Unfolding;
 use super::matrix::Scratch;
 use super::multiply::Update;
-use super::prefetch::{LINE, SECOND_LEVEL, touch};
+use super::prefetch::fetch;
 use super::profiles::Operand;
 use super::stream::STRIP_ROWS;
-use super::tasks::{piece_length, task_count};
+use super::tasks::{piece_length, places_where, task_count};
 use super::{Cpu, Lanes};
 use crate::backend::{Assignment, Block, Profiles, Query, check};
 use crate::{Result, memory};
 
-/// The scores of one band of elements stay in the first-level cache.
+/// One band of elements, and its scores, stay in the first-level cache.
 const BAND_BYTES: usize = 16 << 10;
 /// Rows ahead that are fetched while the open ones are gathered.
 const GATHER_AHEAD: usize = 8;
@@ -52,7 +52,8 @@ pub fn run<T: Lanes>(
         exclusions,
         current: query.current.indices()?,
         bounds,
-        band: (BAND_BYTES / size_of::<T>() / width / STRIP_ROWS).max(1) * STRIP_ROWS,
+        band: (BAND_BYTES / size_of::<T>() / width.max(fold.fibres()) / STRIP_ROWS).max(1)
+            * STRIP_ROWS,
     };
 
     let tasks = task_count(fold.cells().max(fold.size * clusters));
@@ -123,15 +124,12 @@ impl<T: Lanes> Search<'_, T> {
     /// Takes the drifts off the slack, and lists the rows that have none left.
     fn open_rows(&self, share: &mut Share<'_, T>) -> Option<Vec<usize>> {
         let ([_, before, drifts], slack) = (self.bounds?, share.slack.as_mut()?);
-        let (mut open, mut count) = (vec![0; slack.len()], 0);
         let rows = slack.iter_mut().zip(&before[share.first..]).zip(&*share.labels);
-        for (row, ((slack, &before), &label)) in rows.enumerate() {
+        let spent = rows.map(|((slack, &before), &label)| {
             *slack = before - drifts[label as usize];
-            // Without a branch, which could not be predicted.
-            open[count] = row;
-            count += usize::from(*slack <= T::ZERO);
-        }
-        open.truncate(count);
+            *slack <= T::ZERO
+        });
+        let open = places_where(0, spent);
         share.margins.is_none().then_some(open)
     }
 
@@ -163,16 +161,12 @@ impl<T: Lanes> Search<'_, T> {
         let length = self.x.fold.after;
         let cells = &self.x.cells[share.first * length..];
         let row = |row: usize| &cells[row * length..][..length];
-        let band = self.band.min((BAND_BYTES / size_of::<T>() / length).max(STRIP_ROWS));
+        let band = self.band;
         let mut gathered = Vec::with_capacity(band.min(open.len()) * length);
         for (index, rows) in open.chunks(band).enumerate() {
             gathered.clear();
             for place in index * band..index * band + rows.len() {
-                let lines = open
-                    .get(place + GATHER_AHEAD)
-                    .map_or(&[][..], |&later| row(later))
-                    .chunks(LINE / size_of::<T>());
-                lines.for_each(|line| touch::<SECOND_LEVEL>(line.as_ptr().cast()));
+                open.get(place + GATHER_AHEAD).inspect(|&&later| fetch(row(later)));
                 gathered.extend_from_slice(row(open[place]));
             }
             let x = MatRef::from_row_major_slice(&gathered, rows.len(), length);

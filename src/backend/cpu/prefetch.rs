@@ -74,6 +74,14 @@ impl Prefetch {
     }
 }
 
+/// Requests all of a short run at once.
+#[inline(always)]
+pub fn fetch<T>(cells: &[T]) {
+    cells
+        .chunks(LINE / size_of::<T>())
+        .for_each(|line| touch::<SECOND_LEVEL>(line.as_ptr().cast()));
+}
+
 #[inline(always)]
 pub fn touch<const LEVEL: bool>(_address: *const u8) {
     // SAFETY: a prefetch is a hint that never faults, and every x86-64 processor has it.

@@ -73,3 +73,18 @@ pub fn for_each_piece<T: Send + Sync>(
         .with_max_len(1)
         .for_each(|(row, column, piece)| task(row, column, piece));
 }
+
+/// The places, counted from `first`, where `wanted` is true. It cannot be predicted, so no branch
+/// depends on it.
+#[inline(always)]
+pub fn places_where(first: usize, wanted: impl ExactSizeIterator<Item = bool>) -> Vec<usize> {
+    let (mut places, mut count) = (Vec::with_capacity(wanted.len()), 0);
+    let room = places.spare_capacity_mut();
+    for (place, wanted) in (first..).zip(wanted) {
+        room[count].write(place);
+        count += usize::from(wanted);
+    }
+    // SAFETY: `count` passed each of these places only after it was written.
+    unsafe { places.set_len(count) };
+    places
+}

@@ -22,6 +22,9 @@ use crate::random::{Generator, normal};
 use crate::search::{Effort, Problem};
 use crate::{Result, linalg};
 
+/// A step's account of its own decrease is off by about ε times the condition of G.
+const ACCOUNTED_CONDITION: f64 = 1e5;
+
 pub struct Rowwise<'a> {
     task: Task<'a>,
     rank: usize,
@@ -124,10 +127,8 @@ impl<'a> Rowwise<'a> {
                 (self.gram(state, axis, place), s![self.columns(place), self.columns(place)]);
             let (inverse, course) =
                 (linalg::invert(&gram, backend.real().epsilon())?, &mut state.courses[place]);
-            if inverse.singular {
-                (course.repairs.regularised_solves, course.loss) =
-                    (course.repairs.regularised_solves + 1, None);
-            }
+            course.repairs.regularised_solves += usize::from(inverse.singular);
+            course.loss = course.loss.filter(|_| inverse.condition < ACCOUNTED_CONDITION);
             grams.slice_mut(own).assign(&gram);
             inverses.slice_mut(own).scaled_add(course.relaxation.factor, &inverse.matrix);
         }
@@ -280,6 +281,11 @@ impl Strategy for Rowwise<'_> {
                 weights *= &super::canonical::normalise(factor);
             }
         }
-        Ok(Solution { reduced, weights, repairs: courses[0].repairs })
+        Ok(Solution {
+            reduced,
+            weights,
+            repairs: courses[0].repairs,
+            loss: self.task.trusted(courses[0].loss),
+        })
     }
 }
