@@ -1,17 +1,20 @@
 //! Small matrices in f64 on the host. The decompositions are faer's.
 
 use faer::linalg::solvers::DenseSolveCore;
-use faer::{Mat, MatRef, Side};
-use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis, s};
+use faer::{Mat, MatMut, MatRef, Side};
+use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayView2, Axis, s};
 
-use crate::{Error, Result};
+use crate::data::vectorised;
+use crate::{Error, Result, memory};
 
 fn to_faer(matrix: &Array2<f64>) -> Mat<f64> {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[[i, j]])
 }
 
 fn from_faer(matrix: MatRef<'_, f64>) -> Array2<f64> {
-    Array2::from_shape_fn(matrix.shape(), |(i, j)| matrix[(i, j)])
+    let mut cells = memory::zeros(matrix.nrows() * matrix.ncols());
+    MatMut::from_row_major_slice_mut(&mut cells, matrix.nrows(), matrix.ncols()).copy_from(matrix);
+    Array2::from_shape_vec(matrix.shape(), cells).expect("the count is the same")
 }
 
 /// The eigenvalues of a symmetric matrix, largest first, and its eigenvectors as columns.
@@ -46,6 +49,25 @@ pub fn orthonormal_basis(matrix: ArrayView2<'_, f64>, count: usize) -> Array2<f6
     let cell = |i, j| matrix.get((i, j)).copied().unwrap_or(0.0);
     let basis = Mat::from_fn(matrix.nrows(), count, cell).qr().compute_thin_Q();
     from_faer(basis.as_ref())
+}
+
+/// ‖a − b‖², in several running sums that the compiler turns into vectors.
+pub fn squared_distance(a: ArrayView1<'_, f64>, b: ArrayView1<'_, f64>) -> f64 {
+    let (a, b) = (a.as_standard_layout(), b.as_standard_layout());
+    let [(a, a_rest), (b, b_rest)] =
+        [&a, &b].map(|cells| cells.as_slice().expect("it is contiguous").as_chunks::<16>());
+    vectorised(
+        pulp::Arch::new(),
+        #[inline(always)]
+        || {
+            let mut sums = [0.0; 16];
+            for (a, b) in a.iter().zip(b) {
+                (0..16).for_each(|lane| sums[lane] += (a[lane] - b[lane]).powi(2));
+            }
+            let rest = a_rest.iter().zip(b_rest).map(|(a, b)| (a - b).powi(2));
+            sums.into_iter().chain(rest).sum()
+        },
+    )
 }
 
 /// The unfolding of a small array: one row per element of `mode`.

@@ -40,7 +40,8 @@ impl<E: Element> Cells for Cow<'_, [E]> {
 
     fn read(&self, offset: usize, out: &mut [f64]) {
         let cells = &self[offset..offset + out.len()];
-        pulp::Arch::new().dispatch(
+        super::vectorised(
+            pulp::Arch::new(),
             #[inline(always)]
             || out.iter_mut().zip(cells).for_each(|(out, cell)| *out = cell.to_f64()),
         );

@@ -77,3 +77,10 @@ pub fn same_type<E: Element, T: Real>(cells: &[E]) -> Option<&[T]> {
     let cast = || unsafe { std::slice::from_raw_parts(cells.as_ptr().cast(), cells.len()) };
     (TypeId::of::<E>() == TypeId::of::<T>()).then(cast)
 }
+
+/// Runs `loops` compiled for `arch`. The closure must be `#[inline(always)]`. The bound makes it an
+/// `FnOnce` only: any other is called through a shim, which gets no wide vectors.
+#[inline(always)]
+pub fn vectorised<R>(arch: pulp::Arch, loops: impl FnOnce() -> R) -> R {
+    arch.dispatch(loops)
+}

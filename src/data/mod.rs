@@ -9,8 +9,8 @@ mod source;
 mod survey;
 
 pub use dense::Dense;
-pub(crate) use element::same_type;
 pub use element::{Element, Real};
+pub(crate) use element::{same_type, vectorised};
 pub use names::ModeNames;
 pub use preprocessing::Preprocessing;
 pub(crate) use shape::{Fold, Region, describe_shape, with_size};

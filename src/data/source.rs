@@ -84,7 +84,8 @@ impl<'a> Source<'a> {
     /// Fills `out` with the cells from `offset` on, through a `buffer` of the same length.
     pub fn read_run<T: Real>(&self, offset: usize, buffer: &mut [f64], out: &mut [T]) {
         self.data.read(offset, buffer);
-        pulp::Arch::new().dispatch(
+        super::vectorised(
+            pulp::Arch::new(),
             #[inline(always)]
             || {
                 for step in &self.steps {

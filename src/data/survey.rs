@@ -73,7 +73,8 @@ impl Survey {
     }
 
     fn of_piece(cells: &[f64]) -> Self {
-        pulp::Arch::new().dispatch(
+        super::vectorised(
+            pulp::Arch::new(),
             #[inline(always)]
             || {
                 let count = cells.len() as f64;

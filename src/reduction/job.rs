@@ -4,6 +4,7 @@ use ndarray::ArrayD;
 
 use super::concentrated::{Concentrated, without_redundant_mode};
 use super::state::{Solution, Strategy, Task};
+use super::subspace::WHOLE_GRAM_SIZE;
 use super::{Core, Mode, Model, Repairs, Settings, Summary, compression, preprocess};
 use crate::backend::{Array, Backend, Device, Kind, Placement, Precision, Storage};
 use crate::data::{Source, Survey, distinct_elements};
@@ -80,10 +81,11 @@ impl<'a> Job<'a> {
 
     /// Whether a copy in f32 takes half the data's memory, and enough passes will read it.
     fn repays_a_copy(&self) -> bool {
-        let reduced: Vec<_> = self.modes.iter().filter(|&&mode| mode != Mode::Full).collect();
+        let sized = self.modes.iter().zip(self.source.extents());
+        let reduced: Vec<_> = sized.filter(|(mode, _)| **mode != Mode::Full).collect();
         self.source.data().cell_bytes() == 8
             && self.settings.max_iterations >= COPY_SWEEPS
-            && !matches!(reduced[..], [Mode::Components(_)])
+            && !matches!(reduced[..], [(Mode::Components(_), ..=WHOLE_GRAM_SIZE)])
             && memory::require("a copy", 4.0 * self.cells() as f64).is_ok()
     }
 

@@ -8,15 +8,17 @@ use ndarray::{Array1, Array2, ArrayView1, Axis};
 use super::Repairs;
 use super::one_mode::OneMode;
 use super::state::Partition;
-use crate::Result;
 use crate::backend::{Block, Decomposition, Factor, Kind, Nearest, Query};
 use crate::random::{Generator, weighted};
+use crate::{Result, linalg};
 
 /// Seeds are drawn from a sample of at least this many points.
 const SEED_SAMPLE: usize = 4096;
 /// The most points that are tried, at one time, for a move of their own.
 const MOVE_CANDIDATES: usize = 4096;
+/// The most rounds over them, and the most times that these add up to all points.
 const MOVE_ROUNDS: usize = 32;
+const MOVE_PASSES: usize = 4;
 
 /// The mean of each cluster, as the rows of a host matrix.
 fn means(points: &OneMode<'_>, partition: &Partition) -> Result<Array2<f64>> {
@@ -168,44 +170,44 @@ pub fn move_elements(
         |i: usize| leaving(counts[labels[i] as usize]) * own[i] - cheapest * (own[i] + margins[i]);
     let mut candidates: Vec<usize> = (0..labels.len()).filter(|&i| promise(i) > 0.0).collect();
     candidates.sort_by(|&a, &b| margins[a].total_cmp(&margins[b]));
-    candidates.truncate(MOVE_CANDIDATES.min(points.affordable_points(budget / 4)));
+    candidates.truncate(MOVE_CANDIDATES);
     candidates.sort_unstable();
     if candidates.is_empty() {
         return Ok(None);
     }
 
-    let rows = points.read_rows(&points.points(&candidates)?)?;
     let threshold = 1.0 - 64.0 * backend.real().epsilon();
     let mut moves = 0;
-    for _ in 0..MOVE_ROUNDS {
-        let before = moves;
-        for (&element, y) in candidates.iter().zip(rows.rows()) {
-            let distance = |k: usize| squared_distance(y, centres.row(k));
-            let from = labels[element] as usize;
-            let costs = (0..counts.len())
-                .filter(|&k| k != from)
-                .map(|k| (joining(counts[k]) * distance(k), k));
-            if let Some((cost, to)) = costs.min_by(|a, b| a.0.total_cmp(&b.0))
-                && cost < threshold * leaving(counts[from]) * distance(from)
-            {
-                for (k, change) in [(from, -1.0), (to, 1.0)] {
-                    counts[k] += change;
-                    centres.row_mut(k).zip_mut_with(&y, |centre, y| {
-                        *centre += change * (y - *centre) / counts[k]
-                    });
+    let most_rounds = MOVE_ROUNDS.min(MOVE_PASSES * labels.len() / candidates.len());
+    for elements in candidates.chunks(points.affordable_points(budget / 4)) {
+        let rows = points.read_rows(&points.points(elements)?)?;
+        for _ in 0..most_rounds {
+            let before = moves;
+            for (&element, y) in elements.iter().zip(rows.rows()) {
+                let distance = |k: usize| linalg::squared_distance(y, centres.row(k));
+                let from = labels[element] as usize;
+                let costs = (0..counts.len())
+                    .filter(|&k| k != from)
+                    .map(|k| (joining(counts[k]) * distance(k), k));
+                if let Some((cost, to)) = costs.min_by(|a, b| a.0.total_cmp(&b.0))
+                    && cost < threshold * leaving(counts[from]) * distance(from)
+                {
+                    for (k, change) in [(from, -1.0), (to, 1.0)] {
+                        counts[k] += change;
+                        let share = change / counts[k];
+                        centres
+                            .row_mut(k)
+                            .zip_mut_with(&y, |centre, y| *centre += share * (y - *centre));
+                    }
+                    (labels[element], moves) = (to as u32, moves + 1);
                 }
-                (labels[element], moves) = (to as u32, moves + 1);
             }
-        }
-        if moves == before {
-            break;
+            if moves == before {
+                break;
+            }
         }
     }
     (moves > 0).then(|| Partition::from_host(backend, labels, counts.len())).transpose()
-}
-
-fn squared_distance(a: ArrayView1<'_, f64>, b: ArrayView1<'_, f64>) -> f64 {
-    ndarray::Zip::from(a).and(b).fold(0.0, |sum, a, b| sum + (a - b) * (a - b))
 }
 
 /// Moves one centre to a point that is fitted badly. The clusters that would be missed least are

@@ -12,7 +12,7 @@ use crate::backend::{Backend, Block, Factor, concatenate};
 use crate::{Result, linalg};
 
 /// A mode up to this size is solved through its whole Gram matrix, if that ends the fit.
-const WHOLE_GRAM_SIZE: usize = 1024;
+pub const WHOLE_GRAM_SIZE: usize = 1024;
 
 pub struct Step {
     /// Orthonormal columns.

@@ -67,13 +67,17 @@ pub fn sum_rows<T: Lanes>(
             None => range.collect(),
         };
         sums.par_chunks_mut(per_task * per_panel).enumerate().for_each(|(task, sums)| {
-            cpu.set.run(
+            cpu.set.run_loops(
                 #[inline(always)]
                 || {
                     for (index, sums) in (task * per_task..).zip(sums.chunks_exact_mut(per_panel)) {
                         let (slice, first) = (index / panels, index % panels * panel);
                         let (cells, width) =
                             (&cells[slice * size * after + first..], panel.min(after - first));
+                        if after == 1 {
+                            add_cells(sums, cells, &elements, labels, previous);
+                            continue;
+                        }
                         let row = |element: usize| &cells[element * after..][..width];
                         for (place, &element) in elements.iter().enumerate() {
                             elements.get(place + ahead).inspect(|&&later| fetch(row(later)));
@@ -109,4 +113,22 @@ pub fn sum_rows<T: Lanes>(
 #[inline(always)]
 fn add<T: Lanes>(sums: &mut [f64], row: &[T], sign: f64) {
     sums.iter_mut().zip(row).for_each(|(sum, cell)| *sum += sign * cell.to_f64());
+}
+
+/// For rows of one cell, as in a table that is stored by columns.
+#[inline(always)]
+fn add_cells<T: Lanes>(
+    sums: &mut [f64],
+    cells: &[T],
+    elements: &[usize],
+    labels: &[u32],
+    previous: Option<&[u32]>,
+) {
+    for &element in elements {
+        let cell = cells[element].to_f64();
+        sums[labels[element] as usize] += cell;
+        if let Some(previous) = previous {
+            sums[previous[element] as usize] -= cell;
+        }
+    }
 }

@@ -19,8 +19,12 @@ const DEPTH: usize = 1024;
 const BAND: usize = 8 * STRIP_ROWS;
 /// A slice with this many fibres fills a tile.
 const TALL: usize = 4;
-/// The narrowest piece of a slice that a task takes. Shorter runs are slow to fetch.
-const TASK_WIDTH: usize = 512;
+
+/// The narrowest piece of a slice that a task takes. Short runs are slow to fetch, which the
+/// arithmetic of a high rank hides.
+fn task_width(rank: usize) -> usize {
+    (8192 / rank).clamp(128, 480)
+}
 
 /// Y[l, r, t] = Σ_i A[i, r] X[l, i, t].
 pub fn run<T: Lanes>(
@@ -34,7 +38,7 @@ pub fn run<T: Lanes>(
     let product = Product { cpu, cells: x.values()?, fold, a };
     // A long mode with few fibres fills the cores only if the sum itself is split.
     let tasks = task_count(fold.cells());
-    let parts = (tasks / fold.fibres().div_ceil(TASK_WIDTH)).min(fold.size / (32 * rank));
+    let parts = (tasks / fold.fibres().div_ceil(task_width(rank))).min(fold.size / (32 * rank));
     let length = piece_length(fold.size, parts, 1);
     let parts = fold.size.div_ceil(length);
     let cells = sum_of_parts(parts, cpu.output(fold.resized(rank).cells()), |part, out| {
@@ -62,7 +66,8 @@ impl<T: Lanes> Product<'_, T> {
         let rank = self.a.ncols();
         let transposed = self.a.subrows(elements.start, elements.len()).transpose();
         let height = piece_length(before, tasks, 1) * rank;
-        let width = piece_length(after, tasks / before, TASK_WIDTH);
+        let pieces = (tasks / before).min(after / task_width(rank));
+        let width = if pieces > 1 { after / pieces / 16 * 16 } else { after };
         let out = MatMut::from_row_major_slice_mut(out, before * rank, after);
         for_each_piece(out, (height, width), |row, column, mut out| {
             let (slices, shape) = (out.nrows() / rank, (elements.len(), out.ncols()));

@@ -95,7 +95,7 @@ impl<T: Lanes> Residual<'_, T> {
                         ahead,
                     );
                 }
-                cpu.set.run(
+                cpu.set.run_loops(
                     #[inline(always)]
                     || {
                         for row in 0..band {

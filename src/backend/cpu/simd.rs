@@ -5,7 +5,7 @@ use std::fmt;
 use bytemuck::Pod;
 use pulp::{Arch, Simd, WithSimd};
 
-use crate::data::Real;
+use crate::data::{Real, vectorised};
 
 /// A set of vector instructions that this processor has.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +43,12 @@ impl InstructionSet {
     #[inline(always)]
     pub(super) fn run<Operation: WithSimd>(self, operation: Operation) -> Operation::Output {
         self.0.dispatch(operation)
+    }
+
+    /// Likewise for plain loops, which the compiler turns into vectors.
+    #[inline(always)]
+    pub(super) fn run_loops<R>(self, loops: impl FnOnce() -> R) -> R {
+        vectorised(self.0, loops)
     }
 }
 
