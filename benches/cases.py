@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-TYPES = {"f32": np.float32, "f64": np.float64}
+TYPES: dict[str, Any] = {"f32": np.float32, "f64": np.float64}
 SWEEPS = {"cp": 10, "tucker": 10, "kmeans": 25}
 STARTS = 10
 
@@ -22,10 +22,17 @@ class Case:
     precision: str = "f64"
     file: str = ""
     """A real array under the data folder."""
+    length: int = 1
+    """Times the usual number of sweeps."""
+
+    @property
+    def sweeps(self) -> int:
+        return SWEEPS[self.kind] * self.length
 
     def __str__(self) -> str:
         name = f"{Path(self.file).stem} " if self.file else ""
-        return f"{name}{'×'.join(map(str, self.shape))}, {self.precision}, rank {self.rank}"
+        longer = f", {self.sweeps} sweeps" if self.length > 1 else ""
+        return f"{name}{'×'.join(map(str, self.shape))}, {self.precision}, rank {self.rank}{longer}"
 
     def data(self, folder: Path) -> Array:
         if self.file:
@@ -106,7 +113,9 @@ CPU = [
 
 GPU = [
     Case("cp", (1000, 1000, 1000), 16, "f32"),
-    Case("cp", (1000, 1000, 1000), 64, "f32"),
+    # Here the sweeps outweigh the upload.
+    Case("cp", (1000, 1000, 1000), 16, "f32", length=50),
+    Case("cp", (1000, 1000, 1000), 64, "f32", length=50),
     Case("tucker", (1000, 1000, 1000), 16, "f32"),
     Case("kmeans", (10_000_000, 100), 32, "f32"),
 ]

@@ -9,9 +9,11 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import cases
 import numpy as np
@@ -25,6 +27,8 @@ from report import Timing
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 os.environ.setdefault("OMP_PROC_BIND", "false")
+
+Result = TypeVar("Result")
 
 
 def peak_bytes() -> int:
@@ -68,9 +72,9 @@ def measure(case: Case, name: str, device: str, path: Path) -> Timing | None:
     return Timing(min(times), float(result), memory)
 
 
-def in_new_process(case: Case, name: str, device: str, path: Path) -> Timing | None:
+def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, case, name, device, path).result()
+        return pool.submit(function, *arguments).result()
 
 
 def compare(case: Case, arguments: argparse.Namespace) -> dict[str, Timing]:
@@ -84,7 +88,7 @@ def compare(case: Case, arguments: argparse.Namespace) -> dict[str, Timing]:
         for name in names * arguments.rounds:
             # A slow peer's time is steady enough after one round.
             if name not in best or best[name].seconds < 3:
-                timing = in_new_process(case, name, arguments.device, path)
+                timing = in_new_process(measure, case, name, arguments.device, path)
                 if timing is not None:
                     best[name] = min(timing, best.get(name, timing))
     times = ", ".join(f"{name} {1e3 * timing.seconds:.4g}" for name, timing in best.items())
@@ -111,7 +115,7 @@ def main() -> None:
     )
     parser.add_argument("--only", default="", help="only the cases whose line contains this")
     parser.add_argument("--tool", action="append", default=[], help="only this peer")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--shrink", type=int, default=1, help="divide the synthetic sizes by this")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the real arrays")
     parser.add_argument(
@@ -130,8 +134,7 @@ def main() -> None:
             print(f"skipped {case}: it is not under {arguments.data}", file=sys.stderr)
         elif arguments.only in f"{case.kind} {case}":
             results[case] = compare(case, arguments)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        text = pool.submit(report.setting).result() + "\n" + report.tables(results)
+    text = in_new_process(report.setting) + "\n" + report.tables(results)
     if arguments.device != "cpu":
         import multiway as mw
 

@@ -10,7 +10,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from cases import STARTS, SWEEPS, Array, Case, balanced_split, khatri_rao
+from cases import STARTS, Array, Case, balanced_split, khatri_rao
 
 Call = Callable[[], Any]
 Tool = Callable[[Case, Array], Call]
@@ -25,7 +25,7 @@ def multiway(case: Case, x: Array, device: str = "cpu") -> Call:
 
     def sweeps() -> float:
         options: dict[str, Any] = {"device": device, "precision": case.precision, "tol": 0}
-        count = SWEEPS[case.kind]
+        count = case.sweeps
         model = mw.fit(x, case.kind, case.rank, starts=1, init="random", max_iter=count, **options)
         if model.iterations < count and x.shape == case.shape:
             print(f"{case}: multiway settled after {model.iterations} sweeps", file=sys.stderr)
@@ -49,7 +49,7 @@ def tensorly(case: Case, x: Array, line_search: bool = False, device: str | None
         fit, rank = (parafac, case.rank) if case.kind == "cp" else (tucker, [case.rank] * x.ndim)
         cells = x if device is None else tl.tensor(x, device=device)
         core, factors = fit(
-            cells, rank, n_iter_max=SWEEPS[case.kind], init="random", tol=0, random_state=0
+            cells, rank, n_iter_max=case.sweeps, init="random", tol=0, random_state=0
         )
         return tl.to_numpy(core), [tl.to_numpy(factor) for factor in factors]
 
@@ -61,7 +61,7 @@ def pyttb(case: Case, x: Array) -> Call:
     import pyttb as ttb
 
     tensor = ttb.tensor(np.asfortranarray(x), copy=False)
-    options = {"maxiters": SWEEPS[case.kind], "stoptol": 0, "printitn": 0}
+    options = {"maxiters": case.sweeps, "stoptol": 0, "printitn": 0}
 
     def call() -> Any:
         np.random.seed(0)
@@ -78,7 +78,7 @@ def genten(case: Case, x: Array) -> Call:
     import pygenten
 
     tensor = pygenten.Tensor(np.asfortranarray(x))
-    options = {"maxiters": SWEEPS["cp"], "tol": 0, "mttkrp_method": pygenten.MttkrpPhan}
+    options = {"maxiters": case.sweeps, "tol": 0, "mttkrp_method": pygenten.MttkrpPhan}
 
     def call() -> Any:
         model = pygenten.cp_als(tensor, rank=case.rank, printitn=0, seed=1, **options)[0]
@@ -90,7 +90,7 @@ def genten(case: Case, x: Array) -> Call:
 def scikit_learn(case: Case, x: Array, algorithm: str) -> Call:
     from sklearn.cluster import KMeans
 
-    options = {"n_init": 1, "max_iter": SWEEPS["kmeans"], "tol": 0, "copy_x": False}
+    options = {"n_init": 1, "max_iter": case.sweeps, "tol": 0, "copy_x": False}
     kmeans = KMeans(case.rank, init="random", algorithm=algorithm, random_state=0, **options)
     return lambda: kmeans.fit(x).inertia_
 
@@ -105,7 +105,7 @@ def numpy_tree(case: Case, x: Array) -> Call:
         random, column = np.random.default_rng(0), x.ndim
         factors = [random.standard_normal((size, case.rank)).astype(x.dtype) for size in x.shape]
         grams = [factor.T @ factor for factor in factors]
-        for _ in range(SWEEPS["cp"]):
+        for _ in range(case.sweeps):
             for own, others, data in ((left, right, matrix.T), (right, left, matrix)):
                 product = khatri_rao([factors[mode] for mode in others]).T @ data
                 product = product.reshape(case.rank, *(x.shape[mode] for mode in own))
@@ -129,7 +129,7 @@ def pytorch(case: Case, x: Array, device: str) -> Call:
     def kmeans() -> float:
         points = torch.from_numpy(x).to(device)
         centres = points[: case.rank].clone()
-        for _ in range(SWEEPS["kmeans"]):
+        for _ in range(case.sweeps):
             scores, labels = torch.addmm(centres.square().sum(1), points, centres.T, alpha=-2).min(
                 1
             )
@@ -142,7 +142,7 @@ def pytorch(case: Case, x: Array, device: str) -> Call:
     def tucker() -> Any:
         cells = torch.from_numpy(x).to(device)
         bases = [torch.linalg.qr(torch.randn(n, case.rank).to(cells))[0] for n in x.shape]
-        for mode in list(range(x.ndim)) * SWEEPS["tucker"]:
+        for mode in list(range(x.ndim)) * case.sweeps:
             product = cells
             for other in sorted(set(range(x.ndim)) - {mode}, reverse=True):
                 shape = product.shape

@@ -234,6 +234,11 @@ impl FitOptions {
             Init::Auto => (Start::Auto, None),
             Init::Random => (Start::Random, None),
             Init::Svd => (Start::Svd, None),
+            Init::File(path) if path.extension().is_none() && !path.exists() => {
+                return Err(Error::Usage(format!(
+                    "--init takes auto, random, svd or a model file, not {path:?}"
+                )));
+            }
             Init::File(path) => (Start::Auto, Some(Model::load(path)?)),
             Init::Model(model) => (Start::Auto, Some((**model).clone())),
         };

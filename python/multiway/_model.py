@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import Path, Reals, as_array, cells
-from ._names import ModeNames, Name, align, mode_number, names_of
+from ._names import UNNAMED, ModeNames, Name, align, as_index, mode_number, names_of
 
 
 class Model:
@@ -67,7 +67,7 @@ class Model:
         vars(self).update(summary)
         self.shape = tuple(self.shape)
         self.warnings = [_native.in_keywords(warning) for warning in self.warnings]
-        self._names: list[ModeNames] = names or [{"name": None, "elements": None}] * len(self.shape)
+        self._names: list[ModeNames] = names or [UNNAMED] * len(self.shape)
         self.mode_names = [mode["name"] for mode in self._names]
         self.element_names = [mode["elements"] for mode in self._names]
         self.core, reduced = handle.arrays()
@@ -116,8 +116,7 @@ class Model:
             raise ValueError(
                 f"the model reduces no mode {mode!r}; its modes are {self.spec['modes']}"
             )
-        elements = self.element_names[number] or range(self.shape[number])
-        index = pd.Index(elements, name=self.mode_names[number])
+        index = as_index(self._names[number], self.shape[number])
         if self.labels[number] is not None:
             return pd.Series(self.labels[number], index, name="cluster", copy=True)
         return pd.DataFrame(self.factors[number], index, copy=True).rename_axis(columns="component")
@@ -144,8 +143,13 @@ class Model:
         variables["core"] = (["component"] if self.core.ndim == 1 else core_dims, self.core)
         if reconstruction:
             variables["reconstruction"] = (dims, self.reconstruct())
-        named = zip(dims, self.element_names, strict=True)
-        return xr.Dataset(variables, {dim: names for dim, names in named if names is not None})
+        named = zip(dims, self._names, self.shape, strict=True)
+        coords = {
+            dim: as_index(names, size).rename(dim)
+            for dim, names, size in named
+            if names["elements"]
+        }
+        return xr.Dataset(variables, coords)
 
     def to_tensorly(self) -> Any:
         """A CPTensor or a TuckerTensor of the preprocessed data, in TensorLy's back end."""

@@ -15,6 +15,10 @@ Name: TypeAlias = str | int | float
 class ModeNames(TypedDict):
     name: str | None
     elements: list[Name] | None
+    time_type: str | None
+
+
+UNNAMED = ModeNames(name=None, elements=None, time_type=None)
 
 
 def names_of(data: Any) -> list[ModeNames] | None:
@@ -28,7 +32,19 @@ def names_of(data: Any) -> list[ModeNames] | None:
 def _describe(name: object, index: Any) -> ModeNames:
     counts = is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
     elements = None if index is None or counts else [_plain(item) for item in index.tolist()]
-    return {"name": None if name is None else str(name), "elements": elements}
+    time_type = str(index.dtype) if index is not None and index.dtype.kind in "mM" else None
+    return {
+        "name": None if name is None else str(name),
+        "elements": elements,
+        "time_type": time_type,
+    }
+
+
+def as_index(names: ModeNames, size: int) -> Any:
+    """A mode's elements as the pandas Index that they came from."""
+    import pandas as pd
+
+    return pd.Index(names["elements"] or range(size), names["time_type"], name=names["name"])
 
 
 def _plain(item: object) -> Name:

@@ -11,6 +11,9 @@ pub struct ModeNames {
     pub name: Option<String>,
     /// A text or a number for each element.
     pub elements: Option<Vec<serde_json::Value>>,
+    /// Where the texts stand for dates or durations, their type as pandas writes it.
+    #[serde(default)]
+    pub time_type: Option<String>,
 }
 
 impl ModeNames {

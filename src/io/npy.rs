@@ -43,10 +43,12 @@ impl NpyFile {
 
 /// The array in the bytes of a `.npy` file, or what is wrong with them.
 pub(super) fn parse(mut bytes: &[u8]) -> Result<Dense<'_>, String> {
+    let begins_well = bytes.iter().zip(b"\x93NUMPY").all(|(a, b)| a == b);
     let header = Header::from_reader(&mut bytes).map_err(|error| match error {
-        ReadHeaderError::Io(_) => {
+        ReadHeaderError::Io(_) if begins_well => {
             "the file is cut off within its header; copy or save it again".into()
         }
+        ReadHeaderError::Io(_) => "this is not a .npy file; save the array with numpy.save".into(),
         ReadHeaderError::Parse(error) => {
             format!("this is not a .npy file ({error}); save the array with numpy.save")
         }

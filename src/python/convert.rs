@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, Command, FromArgMatches};
 use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
@@ -51,6 +51,10 @@ pub fn parse<Options: Args + FromArgMatches>(flags: Vec<String>) -> Result<Optio
         } else {
             ""
         };
+        // A flag comes in quotes with its placeholder, as in '--rank <R>'.
+        let quoted = error.get(ContextKind::InvalidArg).map_or(String::new(), ToString::to_string);
+        let flag = quoted.split(' ').next().unwrap_or_default();
+        let paragraph = paragraph.replace(&format!("'{quoted}'"), flag);
         Error::Usage(paragraph.split_whitespace().collect::<Vec<_>>().join(" ") + advice)
     })
 }
@@ -59,9 +63,9 @@ pub fn parse<Options: Args + FromArgMatches>(flags: Vec<String>) -> Result<Optio
 #[pyfunction]
 pub fn in_keywords(message: &str) -> String {
     let word = |word: &str| match word.split_once("--") {
-        Some((quote @ ("" | "'"), flag)) => {
+        Some(("", flag)) => {
             let end = flag.find(|c: char| !c.is_alphabetic() && c != '-').unwrap_or(flag.len());
-            format!("{quote}`{}`{}", flag[..end].replace('-', "_"), &flag[end..])
+            format!("`{}`{}", flag[..end].replace('-', "_"), &flag[end..])
         }
         _ => word.into(),
     };

@@ -37,7 +37,7 @@ pub fn solve(task: Task<'_>, search: &Search<'_>) -> Result<Outcome<Solution>> {
     let (Outcome { winner, runners_up, mut start_losses, .. }, discarded) =
         on_core(task, search, &bases)?;
 
-    let same = |a: f64, b: f64| (a - b).abs() <= 1e-6 * b + 1e-12 * task.squares;
+    let same = |a: f64, b: f64| (a - b).abs() <= 1e-6 * b + search.resolution();
     let mut optima = vec![winner];
     for run in runners_up {
         // The finish can gain little more than what was left out.

@@ -8,6 +8,8 @@ use super::{Core, Mode, Model};
 const DEGENERATE_CONGRUENCE: f64 = -0.85;
 /// A component this much smaller than the largest, in squares, adds only rounding.
 const NEGLIGIBLE: f64 = 1e-12;
+/// And one this much smaller is itself only rounding.
+pub const NULL_COMPONENT: f64 = 1e-24;
 
 pub fn warnings(model: &Model) -> Vec<String> {
     let (summary, mut warnings) = (&model.summary, Vec::new());
@@ -62,7 +64,7 @@ fn unused_components(model: &Model, mode: usize) -> Option<String> {
     let Mode::Components(rank) = model.spec.modes[mode] else { return None };
     let squares: Vec<f64> =
         model.core.axis_iter(ndarray::Axis(mode)).map(|slice| slice.pow2().sum()).collect();
-    let used = squares.iter().filter(|&&square| square > NEGLIGIBLE.powi(2) * squares[0]).count();
+    let used = squares.iter().filter(|&&square| square > NULL_COMPONENT * squares[0]).count();
     (used < rank).then(|| {
         format!("rank {rank} in mode {mode} is more than the data need: {used} would fit as well")
     })

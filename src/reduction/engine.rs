@@ -33,7 +33,7 @@ pub fn fit(data: &Dense<'_>, settings: &Settings, monitor: &dyn Monitor) -> Resu
     let spread = job.spread(&exact)?;
 
     let (outcome, mut summary) = job.search_where_best(&*host, &exact, &spread)?;
-    let Outcome { winner, mut start_losses, interrupted, .. } = outcome;
+    let Outcome { winner, mut start_losses, resolution, interrupted, .. } = outcome;
     let (modes, core) = (data.by_axis(settings.spec.modes.clone()), settings.spec.core);
     summary.repairs = winner.state.repairs;
     let known =
@@ -42,7 +42,7 @@ pub fn fit(data: &Dense<'_>, settings: &Settings, monitor: &dyn Monitor) -> Resu
     let loss = known.map_or_else(|| canonical.loss(&exact, &modes, core, survey.squares()), Ok)?;
 
     let best = start_losses.iter().copied().fold(f64::INFINITY, f64::min);
-    let at_best = best * (1.0 + 1e-6) + 1e-12 * spread.squares;
+    let at_best = best * (1.0 + 1e-6) + resolution;
     summary.starts_at_best = start_losses.iter().filter(|&&loss| loss <= at_best).count();
     // The winner's entry is the loss of the model that is returned.
     if let Some(entry) = start_losses.iter_mut().find(|loss| **loss == best) {
@@ -67,7 +67,7 @@ impl Summary {
     pub(super) fn measured(self, loss: f64, squares: f64, centered_squares: f64) -> Self {
         // Data with nothing to explain is explained in full.
         let explained = |total: f64| {
-            if total > f64::EPSILON.powi(2) * 64.0 * squares { 1.0 - loss / total } else { 1.0 }
+            if total > (1e3 * f64::EPSILON).powi(2) * squares { 1.0 - loss / total } else { 1.0 }
         };
         Self {
             loss,

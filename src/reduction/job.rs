@@ -20,6 +20,8 @@ const COPY_SWEEPS: usize = 20;
 const F32_VARIATION: f64 = 1e-5;
 /// A loss below this share of the sum of squares is finished in f64.
 const F32_LOSS: f64 = 1e-3;
+/// Below this share, f32 cannot tell which start is the best, and all run again in f64.
+const F32_RANKING: f64 = 1e-9;
 
 /// The data's variation about the mean that one cluster, or a constant, would fit.
 pub struct Spread {
@@ -178,31 +180,37 @@ impl<'a> Job<'a> {
             ..Summary::default()
         };
 
-        let winner = &mut outcome.winner;
+        let winner = &outcome.winner;
         let trusted = winner.stop == Stop::Tolerance
             && winner.loss > F32_LOSS * squares
             && winner.state.repairs.regularised_solves == 0;
-        let open = winner.stop.converged()
-            && winner.iterations < effort.max_iterations
-            && !outcome.interrupted;
-        if self.settings.precision == Precision::Auto
-            && backend.real() == Kind::F32
-            && open
-            && !trusted
-        {
-            let effort = Effort {
-                starts: 1,
-                patience: 0,
-                max_iterations: effort.max_iterations - winner.iterations,
-                ..effort
-            };
-            let (finish, _) =
-                self.search(host, exact, spread, effort, Some(winner.state.clone()))?;
-            let Run { state, iterations, stop, .. } = finish.winner;
-            winner.state = Solution { repairs: winner.state.repairs, ..state };
-            (winner.iterations, winner.stop) = (winner.iterations + iterations, stop);
-            (summary.finishing_iterations, outcome.interrupted) = (iterations, finish.interrupted);
+        let rough = self.settings.precision == Precision::Auto && backend.real() == Kind::F32;
+        if !rough || trusted || !winner.stop.converged() || outcome.interrupted {
+            return Ok((outcome, summary));
         }
+        let (spent, repairs) = (winner.iterations, winner.state.repairs);
+        let given = Some(winner.state.clone());
+        if winner.loss < F32_RANKING * squares {
+            // The winner takes the place of the first start.
+            let (again, _) = self.search(host, exact, spread, effort, given)?;
+            summary.finishing_iterations = again.winner.iterations;
+            return Ok((again, summary));
+        }
+        if spent >= effort.max_iterations {
+            outcome.winner.stop = Stop::MaxIterations;
+            return Ok((outcome, summary));
+        }
+        let max_iterations = effort.max_iterations - spent;
+        let effort = Effort { starts: 1, patience: 0, max_iterations, ..effort };
+        let (finish, _) = self.search(host, exact, spread, effort, given)?;
+        let Run { state, iterations, stop, .. } = finish.winner;
+        outcome.winner = Run {
+            state: Solution { repairs, ..state },
+            iterations: spent + iterations,
+            stop,
+            ..outcome.winner
+        };
+        (summary.finishing_iterations, outcome.interrupted) = (iterations, finish.interrupted);
         Ok((outcome, summary))
     }
 
@@ -266,7 +274,7 @@ impl<'a> Job<'a> {
         outcome
             .start_losses
             .iter_mut()
-            .chain([&mut outcome.winner.loss])
+            .chain([&mut outcome.winner.loss, &mut outcome.resolution])
             .chain(&mut outcome.winner.state.loss)
             .for_each(|loss| *loss *= unit * unit);
         Ok((outcome, squares))

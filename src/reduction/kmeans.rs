@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayView1, Axis};
+use ndarray::{Array2, ArrayView1};
 
 use super::Repairs;
+use super::distances::{distances, distances_from, nearest, relative_to};
 use super::one_mode::OneMode;
 use super::state::Partition;
-use crate::backend::{Block, Decomposition, Factor, Kind, Nearest, Query};
+use crate::backend::{Kind, Nearest};
 use crate::random::{Generator, weighted};
 use crate::{Result, linalg};
 
@@ -23,54 +24,6 @@ const MOVE_PASSES: usize = 4;
 /// The mean of each cluster, as the rows of a host matrix.
 fn means(points: &OneMode<'_>, partition: &Partition) -> Result<Array2<f64>> {
     Ok(points.read_rows(&points.reduce(partition.factor())?)? / partition.divisors())
-}
-
-/// `‖y − c‖² = ‖y − o‖² + bias − 2 y·d`, with `d = c − o` and `bias = d·(c + o)`. An origin `o`
-/// among the points keeps a common offset out of the products. Returns the d and the biases.
-fn relative_to(origin: ArrayView1<'_, f64>, centres: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
-    let differences = centres - &origin;
-    let biases = ((centres + &origin) * &differences).sum_axis(Axis(1));
-    (differences, biases)
-}
-
-/// The mean of some centres.
-pub fn centroid(centres: &Array2<f64>) -> Array1<f64> {
-    centres.sum_axis(Axis(0)) / centres.nrows() as f64
-}
-
-/// The centres and biases of a [`Query`] whose scores are squared distances less those from `origin`.
-pub fn query_terms(
-    points: &OneMode<'_>,
-    centres: &Array2<f64>,
-    origin: &Array1<f64>,
-) -> Result<[Block<'static>; 2]> {
-    let (differences, biases) = relative_to(origin.view(), centres);
-    Ok([points.lift_rows(differences)?, points.backend().write(biases.view().into_dyn())?])
-}
-
-pub fn nearest(
-    points: &OneMode<'_>,
-    centres: &Array2<f64>,
-    current: &Block<'_>,
-    margins: bool,
-) -> Result<Nearest> {
-    let [centres, biases] = query_terms(points, centres, &centroid(centres))?;
-    points
-        .stored()
-        .nearest_centre(points.axis, Query { margins, ..Query::new(&centres, &biases, current) })
-}
-
-/// Each point's squared distance from its centre. Where Y is not formed, this also counts what
-/// the other modes' bases leave out.
-pub fn distances(
-    points: &OneMode<'_>,
-    centres: &Array2<f64>,
-    labels: &Block<'_>,
-) -> Result<Vec<f64>> {
-    let core = points.lift_rows(centres.clone())?;
-    let mut factors = vec![Factor::Identity; core.shape().len()];
-    factors[points.axis] = Factor::Labels { labels, scales: None };
-    points.stored().residual(points.axis, Decomposition::Free { core: &core, factors: &factors })
 }
 
 /// Adopts the `nearest` centres, and gives each empty cluster one of the worst-fitted points.
@@ -111,7 +64,6 @@ pub fn seed(
     random: &mut Generator,
 ) -> Result<Arc<Partition>> {
     let backend = points.backend();
-    let zeros = |size, bound| backend.zeros(Kind::Index { bound }, &[size]);
     let count =
         SEED_SAMPLE.max(32 * clusters).min(points.affordable_points(budget).max(4 * clusters));
     let sample = (2 * count <= points.size()).then(|| {
@@ -123,29 +75,46 @@ pub fn seed(
     let pool = sample.as_ref().unwrap_or(points);
 
     let mut seeds = pool.read_rows(&pool.points(&[weighted(random, &vec![1.0; pool.size()])])?)?;
-    let to_first = distances(pool, &seeds, &zeros(pool.size(), 1)?)?;
+    let to_first = distances_from(pool, seeds.row(0))?;
     let mut to_nearest = to_first.clone();
     for _ in 1..clusters {
         let mut drawn: Vec<usize> = (0..draws).map(|_| weighted(random, &to_nearest)).collect();
         drawn.sort_unstable();
         let candidates = pool.read_rows(&pool.points(&drawn)?)?;
-        let (differences, biases) = relative_to(seeds.row(0), &candidates);
-        let products = backend
-            .read_matrix(&pool.stored().gram_with(&pool.lift_rows(differences)?, pool.axis)?)?;
-        let with = |c: usize| {
-            let (bias, terms) =
-                (biases[c], to_first.iter().zip(products.column(c)).zip(&to_nearest));
-            terms.map(move |((first, product), &known)| {
-                (first + bias - 2.0 * product).max(0.0).min(known)
-            })
-        };
+        let to_each = distances_from_each(pool, &candidates, seeds.row(0), &to_first)?;
+        let with =
+            |c: usize| to_each[c].iter().zip(&to_nearest).map(|(new, &known)| new.min(known));
         let totals = (0..draws).map(|c| (with(c).sum::<f64>(), c));
         let best = totals.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |best| best.1);
         to_nearest = with(best).collect();
         seeds.push_row(candidates.row(best)).expect("the rows have one length");
     }
-    let nearest = nearest(points, &seeds, &zeros(points.size(), clusters)?, false)?;
+    let unassigned = backend.zeros(Kind::Index { bound: clusters }, &[points.size()])?;
+    let nearest = nearest(points, &seeds, &unassigned, false)?;
     Ok(adopt(points, &seeds, nearest, &mut Repairs::default())?.0)
+}
+
+/// The points' squared distances from each candidate, given those from the `first` seed.
+fn distances_from_each(
+    pool: &OneMode<'_>,
+    candidates: &Array2<f64>,
+    first: ArrayView1<'_, f64>,
+    to_first: &[f64],
+) -> Result<Vec<Vec<f64>>> {
+    let (differences, biases) = relative_to(first, candidates);
+    let products = pool.stored().gram_with(&pool.lift_rows(differences)?, pool.axis)?;
+    let products = pool.backend().read_matrix(&products)?;
+    let epsilon = pool.backend().real().epsilon();
+    let from = |c: usize| {
+        let terms = to_first.iter().zip(products.column(c));
+        let distances: Vec<f64> =
+            terms.map(|(first, product)| (first + biases[c] - 2.0 * product).max(0.0)).collect();
+        // Far from the first seed, rounding swamps the distances to the candidate's neighbours.
+        let swamped =
+            distances.iter().filter(|&&distance| distance < 1e3 * epsilon * biases[c].abs());
+        if swamped.count() > 1 { distances_from(pool, candidates.row(c)) } else { Ok(distances) }
+    };
+    (0..candidates.nrows()).map(from).collect()
 }
 
 /// Hartigan's rule: a point leaves a cluster of n for one of m if

@@ -9,9 +9,9 @@ use ndarray::{Array1, Array2, Axis};
 
 use super::one_mode::OneMode;
 use super::state::Partition;
-use super::{Repairs, kmeans};
+use super::{Repairs, distances, kmeans};
 use crate::Result;
-use crate::backend::{Block, Bounds, Kind, Query};
+use crate::backend::{Block, Bounds, Query};
 
 /// In the first steps the centres move too far for bounds to hold.
 const UNBOUNDED_STEPS: usize = 2;
@@ -65,10 +65,11 @@ pub fn improve(
         bounds = Some(Slack::new(points, &centres)?);
     }
 
+    let bounds = bounds.filter(|_| !distances::is_blurred(points, &centres));
     let mut nearest = match &bounds {
-        None => kmeans::nearest(points, &centres, &old.labels, false)?,
+        None => distances::nearest(points, &centres, &old.labels, false)?,
         Some(Slack { origin, centres: before, squares, slack }) => {
-            let [terms, biases] = kmeans::query_terms(points, &centres, origin)?;
+            let [terms, biases] = distances::query_terms(points, &centres, origin)?;
             let drifts = backend.write(drifts(before, &centres).view().into_dyn())?;
             let bounds = Some(Bounds { squares, slack, drifts: &drifts });
             points.stored().nearest_centre(
@@ -113,9 +114,8 @@ fn fresh_sums(points: &OneMode<'_>, partition: &Partition) -> Result<Array2<f64>
 impl Slack {
     fn new(points: &OneMode<'_>, centres: &Array2<f64>) -> Result<Self> {
         let (backend, shape, origin) =
-            (points.backend(), [points.size()], kmeans::centroid(centres));
-        let together = backend.zeros(Kind::Index { bound: 1 }, &shape)?;
-        let squares = kmeans::distances(points, &origin.clone().insert_axis(Axis(0)), &together)?;
+            (points.backend(), [points.size()], distances::centroid(centres));
+        let squares = distances::distances_from(points, origin.view())?;
         let squares = backend.upload(Block::new(&shape, squares)?)?;
         Ok(Self {
             origin,

@@ -8,6 +8,7 @@ mod canonical;
 mod compression;
 mod concentrated;
 mod diagnosis;
+mod distances;
 mod engine;
 mod job;
 mod kmeans;

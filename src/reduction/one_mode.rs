@@ -75,6 +75,11 @@ impl<'a> OneMode<'a> {
         self.stored().shape() == self.shape
     }
 
+    /// Y, if it was formed from the data.
+    pub fn formed_block(&self) -> Option<&Block<'a>> {
+        self.compressed.as_ref()?.as_block()
+    }
+
     /// Whether no other mode is reduced.
     pub fn is_data(&self) -> bool {
         self.compressed.is_none() && self.is_final()

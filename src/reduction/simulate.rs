@@ -34,7 +34,7 @@ pub struct Simulation {
 pub fn simulate(spec: &Spec, shape: &[usize], noise: f64, seed: u64) -> Result<Simulation> {
     spec.check(shape)?;
     if !(0.0..=1e6).contains(&noise) {
-        return Err(Error::Usage(format!("--noise must be between 0 and 1000000, not {noise}")));
+        return Err(Error::Usage(format!("--noise must be between 0 and 1000000, not {noise:?}")));
     }
     let cells: f64 = shape.iter().map(|&size| size as f64).product();
     memory::require("the array", 16.0 * (cells + spec.parameter_cells(shape)))?;

@@ -8,11 +8,13 @@ use ndarray::{Array2, s};
 
 use super::one_mode::OneMode;
 use super::state::Task;
-use crate::backend::{Backend, Block, Factor, concatenate};
+use crate::backend::{Array, Backend, Block, Cpu, Device, Factor, concatenate};
 use crate::{Result, linalg};
 
 /// A mode up to this size is solved through its whole Gram matrix, if that ends the fit.
 pub const WHOLE_GRAM_SIZE: usize = 1024;
+/// Up to this many cells times components, the host solves a step sooner than a GPU.
+const HOST_WORK: usize = 1 << 23;
 
 pub struct Step {
     /// Orthonormal columns.
@@ -33,6 +35,11 @@ pub fn improve(
     only_mode: bool,
 ) -> Result<Step> {
     let (size, rank) = (points.size(), basis.shape()[1]);
+    if points.backend().device() == Device::Gpu
+        && let Some(y) = points.formed_block().filter(|y| y.cells() * rank <= HOST_WORK)
+    {
+        return on_host(task, points, [y, basis], only_mode);
+    }
     let worth_solving = only_mode && size <= WHOLE_GRAM_SIZE.min(4 * points.dimension());
     if points.is_formed() && (size <= (3 * rank).max(24) || worth_solving) {
         return through_gram(points, basis);
@@ -42,6 +49,21 @@ pub fn improve(
     let wanted = if only_mode { 4 } else { 1 + usize::from(cheap) };
     let widest = (size * rank).max(points.dimension() * rank * 2);
     through_krylov_space(points, basis, wanted.min(task.budget / widest).max(1), task.squares)
+}
+
+/// The same step after one readback, where a GPU would wait for the host a dozen times.
+fn on_host(
+    task: &Task<'_>,
+    points: &OneMode<'_>,
+    y_and_basis: [&Block<'_>; 2],
+    only_mode: bool,
+) -> Result<Step> {
+    let (gpu, cpu) = (points.backend(), Cpu::<f64>::new());
+    let read = gpu.download(&y_and_basis)?;
+    let y = Array::from_block(&cpu, cpu.upload(read[0].view())?);
+    let basis = cpu.upload(read[1].view())?.into_owned()?;
+    let step = improve(task, &OneMode::of_data(&y, points.axis), &basis, only_mode)?;
+    Ok(Step { basis: gpu.upload(step.basis)?, ..step })
 }
 
 fn through_gram(points: &OneMode<'_>, basis: &Block<'_>) -> Result<Step> {

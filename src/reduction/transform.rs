@@ -2,10 +2,11 @@
 
 use ndarray::Array2;
 
+use super::diagnosis::NULL_COMPONENT;
 use super::one_mode::OneMode;
 use super::preprocess::{self, Request};
 use super::state::{Part, factors};
-use super::{Core, Mode, Model, Reduced, kmeans};
+use super::{Core, Mode, Model, Reduced, distances};
 use crate::backend::{Array, Backend, Block, Cpu, Kind, Query, Storage, expand_block};
 use crate::data::{Dense, Source, Survey, describe_shape, with_size};
 use crate::{Error, Result, linalg};
@@ -53,8 +54,12 @@ impl Model {
                 if let Mode::Partition(clusters) = modes[axis] {
                     let points = OneMode::of_data(&data, axis);
                     let current = cpu.zeros(Kind::Index { bound: clusters }, &[points.size()])?;
-                    let nearest =
-                        kmeans::nearest(&points, &points.read_rows(&profiles)?, &current, false)?;
+                    let nearest = distances::nearest(
+                        &points,
+                        &points.read_rows(&profiles)?,
+                        &current,
+                        false,
+                    )?;
                     return cpu.read_labels(&nearest.labels).map(Reduced::Partition);
                 }
                 (
@@ -75,6 +80,9 @@ impl Model {
         }
         match shape.get(mode) {
             Some(&size) if size > 0 && shape == with_size(&self.shape, mode, size) => Ok(()),
+            Some(0) => Err(Error::Input(format!(
+                "the new data have no elements in mode {mode}; give at least one"
+            ))),
             _ => Err(Error::Input(format!(
                 "new elements of mode {mode} must match the fitted {} in every other mode, but they are {}",
                 describe_shape(&self.shape),
@@ -111,7 +119,12 @@ fn solve_rows(
     gram: &Array2<f64>,
 ) -> Result<Reduced> {
     let Mode::Partition(clusters) = mode else {
-        let inverse = backend.write_matrix(&linalg::invert(gram, f64::EPSILON)?.matrix)?;
+        // A component that is nothing but rounding gets scores of zero.
+        let least = NULL_COMPONENT * gram.diag().fold(0.0, |most: f64, &square| most.max(square));
+        let used = |(r, s): (usize, usize)| gram[[r, r]].min(gram[[s, s]]) > least;
+        let gram =
+            Array2::from_shape_fn(gram.dim(), |cell| if used(cell) { gram[cell] } else { 0.0 });
+        let inverse = backend.write_matrix(&linalg::invert(&gram, f64::EPSILON)?.matrix)?;
         return backend
             .read_matrix(&backend.mode_product(&targets, 1, &inverse)?)
             .map(Reduced::Components);

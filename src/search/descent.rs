@@ -62,6 +62,11 @@ impl Search<'_> {
         (8.0 * self.epsilon).powi(2) * self.squares
     }
 
+    /// Losses closer than this differ only by rounding.
+    pub fn resolution(&self) -> f64 {
+        100.0 * self.floor()
+    }
+
     /// Sweeps until they settle, moves single elements, and repeats while that helps.
     pub(super) fn descend<P: Problem>(
         &self,
@@ -183,7 +188,9 @@ impl Search<'_> {
             }
             self.descend(problem, from_mut(&mut trial), tolerance.max(TRIAL_TOLERANCE), report)?;
             let target = best.loss * (1.0 - margin);
-            if trial.loss < target {
+            if trial.loss < target && trial.iterations >= self.effort.max_iterations {
+                trial.stop = Stop::MaxIterations;
+            } else if trial.loss < target {
                 self.descend(problem, from_mut(&mut trial), tolerance, report)?;
             }
             best.iterations = trial.iterations;

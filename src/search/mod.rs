@@ -79,6 +79,8 @@ pub struct Outcome<State> {
     pub runners_up: Vec<Run<State>>,
     /// The final loss of each start that ran, in order.
     pub start_losses: Vec<f64>,
+    /// Losses closer than this differ only by rounding.
+    pub resolution: f64,
     pub interrupted: bool,
 }
 
@@ -92,6 +94,7 @@ impl<State> Outcome<State> {
             winner: convert(self.winner)?,
             runners_up: self.runners_up.into_iter().map(convert).collect::<Result<_>>()?,
             start_losses: self.start_losses,
+            resolution: self.resolution,
             interrupted: self.interrupted,
         })
     }
@@ -149,6 +152,7 @@ impl Search<'_> {
             winner: leaders.remove(0),
             runners_up: leaders,
             start_losses,
+            resolution: self.resolution(),
             interrupted: self.monitor.cancelled(),
         })
     }

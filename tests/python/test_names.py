@@ -44,3 +44,18 @@ def test_data_frames(data):
     assert_allclose(model.transform(frame[["d", "c", "b", "a"]]), model.factors[0], atol=1e-9)
     with pytest.raises(ValueError, match="column 'town'"):
         mw.fit(frame.assign(town="Oslo"), "pca", 2)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020-01-01", periods=14),
+        pd.date_range("2020-03-25", periods=14, tz="Europe/Oslo"),
+        pd.timedelta_range(0, periods=14, freq="90min"),
+    ],
+)
+def test_times_come_back_as_times(data, index, tmp_path):
+    mw.fit(pd.DataFrame(data[:, :3, 0], index), "pca", 2, output=tmp_path / "model.npz")
+    model = mw.load(tmp_path / "model.npz")
+    assert model.to_pandas().index.equals(index)
+    assert model.to_xarray().indexes["mode_0"].equals(index)

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use multiway::{Core, Device, FitOptions, Init, Model, ModelOptions, Monitor, Precision, Progress};
+use multiway::{
+    Core, Device, FitOptions, Init, Model, ModelOptions, Monitor, Precision, Progress, Summary,
+};
 use ndarray::{Array2, Array3, ArrayD, Axis, s};
 
 use crate::suite::{Suite, tests};
@@ -16,6 +18,7 @@ pub fn register(suite: &mut Suite) {
         zeros_give_finite_models,
         a_large_offset_changes_no_cluster,
         nearly_exact_fits_reach_the_f64_loss,
+        far_groups_do_not_blur_near_ones,
     );
     tests!(suite, plain:
         impossible_models_are_refused,
@@ -24,6 +27,8 @@ pub fn register(suite: &mut Suite) {
         constant_elements_are_not_scaled,
         several_modes_are_scaled_together,
         degeneracy_is_named,
+        a_null_component_gets_scores_of_zero,
+        swaps_stay_within_the_sweeps_allowed,
         cancelling_keeps_the_best_so_far,
     );
 }
@@ -191,4 +196,43 @@ fn cancelling_keeps_the_best_so_far() {
     assert!(summary.explained > 0.7);
     assert_near(summary.loss, (&data - rebuild(&fitted)).pow2().sum(), 1e-10);
     assert_warns(&fitted, "interrupted");
+}
+
+/// Scores of the form ‖c‖² − 2 y·c cancel here, in f32 for the first gap and in f64 for the second.
+fn far_groups_do_not_blur_near_ones(device: Device) {
+    let planted = plant(&[120, 6], &ModelOptions::named("kmeans", [3]), 0.05);
+    for (rows, gap, clusters) in [(60, 1e5, 6), (1, 1e12, 4)] {
+        let [near, far] = [1e2, gap].map(|gap| {
+            let mut data = planted.data.clone();
+            data.slice_mut(s![..rows, 0]).mapv_inplace(|cell| cell + gap);
+            let mut options = on(device, ModelOptions::named("kmeans", [clusters]));
+            options.starts = Some(3);
+            let model = multiway::fit(&data, &options).unwrap();
+            assert_eq!(model.transform(&data).unwrap().labels(), model.labels(0));
+            model
+        });
+        assert_eq!(far.labels(0), near.labels(0));
+        assert_near(far.summary().loss, near.summary().loss, 1e-6);
+        let Summary { start_losses, loss, starts_at_best, .. } = far.summary();
+        let at_best = start_losses.iter().filter(|&&start| start < 1.001 * loss).count();
+        assert_eq!(*starts_at_best, at_best);
+    }
+}
+
+fn a_null_component_gets_scores_of_zero() {
+    let data = random(&[30, 8], 0);
+    let model = fit(&data, Device::Cpu, "tucker", &[3, 2]);
+    let (placed, mut expected) =
+        (model.transform(&data).unwrap(), model.factor(0).unwrap().clone());
+    expected.column_mut(2).fill(0.0);
+    assert_close(placed.factor().unwrap(), &expected, 1e-8);
+}
+
+fn swaps_stay_within_the_sweeps_allowed() {
+    let data = random(&[200, 5], 0);
+    for max_iter in 1..60 {
+        let mut options = FitOptions::model("kmeans", [8]);
+        (options.starts, options.max_iter) = (Some(1), max_iter);
+        assert!(multiway::fit(&data, &options).unwrap().summary().iterations <= max_iter);
+    }
 }
