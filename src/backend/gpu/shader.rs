@@ -156,7 +156,7 @@ mod tests {
     fn every_shader_is_valid_with_only_the_capabilities_we_request() {
         let precisions = [
             (Kind::F32, false, Capabilities::empty()),
-            (Kind::F32, true, Capabilities::SHADER_FLOAT16_IN_FLOAT32),
+            (Kind::F32, true, Capabilities::empty()),
             (Kind::F64, false, Capabilities::FLOAT64),
         ];
         for (shader, (real, halved, capabilities)) in
