@@ -68,6 +68,13 @@ impl<'a> Source<'a> {
             return Cow::Borrowed(&cells[region.offset(0, self.extents())..][..run]);
         }
         let mut cells = crate::memory::zeros::<T>(region.cells());
+        self.read_into(region, &mut cells);
+        Cow::Owned(cells)
+    }
+
+    /// Fills `cells` with those of `region`, in C order.
+    pub fn read_into<T: Real>(&self, region: &Region, cells: &mut [T]) {
+        let run = region.run_length(self.extents());
         cells.par_chunks_mut(TASK_CELLS).enumerate().for_each(|(task, mut rest)| {
             let mut position = task * TASK_CELLS;
             let mut buffer = [0.0; PIECE];
@@ -78,7 +85,6 @@ impl<'a> Source<'a> {
                 (rest, position) = (later, position + length);
             }
         });
-        Cow::Owned(cells)
     }
 
     /// Fills `out` with the cells from `offset` on, through a `buffer` of the same length.

@@ -76,24 +76,30 @@ impl<'a> Array<'a> {
     /// `X(n) X(n)ᵀ`.
     pub fn gram(&self, mode: usize) -> Result<Block<'static>> {
         let shape = [check::fold(&self.shape, mode)?.size; 2];
-        let mut total = Total::new(self.backend, &shape);
-        self.each_slab(|slab, x| {
-            let fibres = slab.with_mode(mode, 0, 1);
-            for other in
-                self.slabs.iter().filter(|other| other.region.with_mode(mode, 0, 1) == fibres)
-            {
-                let gram = |y: &Block<'_>| match y.kind() {
-                    // Only a kernel's first operand may be in f16.
-                    Kind::F16 => {
-                        let each = self.backend.upload(Block::each_index(y.shape()[mode])?)?;
-                        self.backend.gram(x, &self.backend.gather(y, mode, &each, None)?, mode)
-                    }
-                    _ => self.backend.gram(x, y, mode),
+        let terms = |slab: &Region, x: &Block<'_>| {
+            let gram = |y: &Block<'_>| match y.kind() {
+                // Only a kernel's first operand may be in f16.
+                Kind::F16 => {
+                    let each = self.backend.upload(Block::each_index(y.shape()[mode])?)?;
+                    self.backend.gram(x, &self.backend.gather(y, mode, &each, None)?, mode)
+                }
+                _ => self.backend.gram(x, y, mode),
+            };
+            let (fibres, mut room) = (slab.with_mode(mode, 0, 1), Vec::new());
+            let term = |other: &Slab<'_>| {
+                let term = if other.region == *slab {
+                    gram(x)
+                } else {
+                    self.visit(other, &mut room, gram)
                 };
-                let term = if other.region == *slab { gram(x)? } else { self.visit(other, gram)? };
-                total.add(&[slab.origin[mode], other.region.origin[mode]], term)?;
-            }
-            Ok(())
+                Ok(([slab.origin[mode], other.region.origin[mode]], term?))
+            };
+            let same_fibres = |other: &&Slab<'_>| other.region.with_mode(mode, 0, 1) == fibres;
+            self.slabs.iter().filter(same_fibres).map(term).collect::<Result<Vec<_>>>()
+        };
+        let mut total = Total::new(self.backend, &shape);
+        self.each_slab(terms, |_, terms| {
+            terms.into_iter().try_for_each(|(corner, term)| total.add(&corner, term))
         })?;
         Ok(total.finish())
     }
@@ -102,8 +108,7 @@ impl<'a> Array<'a> {
     pub fn unfold(&self, mode: usize) -> Result<Self> {
         let fold = check::fold(&self.shape, mode)?;
         let fibres = with_size(&self.shape, mode, 1);
-        let mut slabs = Vec::new();
-        self.each_slab(|slab, block| {
+        let slabs = self.map_slabs(|slab, block| {
             // The slabs of a public array are contiguous, and so their fibres are too.
             let columns = slab.with_mode(mode, 0, 1);
             debug_assert_eq!(columns.run_length(&fibres), columns.cells());
@@ -111,8 +116,7 @@ impl<'a> Array<'a> {
                 origin: vec![slab.origin[mode], columns.offset(0, &fibres)],
                 shape: vec![slab.shape[mode], columns.cells()],
             };
-            slabs.push(Slab { region, cells: Cells::Resident(self.backend.unfold(block, mode)?) });
-            Ok(())
+            Ok(Slab { region, cells: Cells::Resident(self.backend.unfold(block, mode)?) })
         })?;
         Ok(Self { backend: self.backend, shape: vec![fold.size, fold.fibres()], slabs })
     }

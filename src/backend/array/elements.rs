@@ -46,9 +46,8 @@ impl Array<'_> {
             .slabs
             .iter()
             .all(|slab| slab.region.cells() / slab.region.shape[mode] == fold.fibres());
-        let mut pieces = Vec::new();
-        if whole_rows && fold.fibres() <= LONG_ROW.max(clusters) {
-            self.each_slab(|slab, block| {
+        let pieces = if whole_rows && fold.fibres() <= LONG_ROW.max(clusters) {
+            self.map_slabs(|slab, block| {
                 let current = Window::rows(backend, query.current, slab, mode)?;
                 let lists = query.bounds.iter().flat_map(|bounds| [bounds.squares, bounds.slack]);
                 let lists =
@@ -60,15 +59,12 @@ impl Array<'_> {
                     mode,
                     Query { current: &current, bounds, ..query },
                 )?;
-                pieces.push((slab.origin[mode], piece));
-                Ok(())
-            })?;
+                Ok((slab.origin[mode], piece))
+            })?
         } else {
-            pieces.push((
-                0,
-                nearest_from_products(backend, &self.gram_with(query.centres, mode)?, query)?,
-            ));
-        }
+            let products = self.gram_with(query.centres, mode)?;
+            vec![(0, nearest_from_products(backend, &products, query)?)]
+        };
 
         let (mut counts, mut decrease, mut margins) = (vec![0; clusters], 0.0, Vec::new());
         let small = pieces.iter().flat_map(|(_, piece)| {
@@ -103,6 +99,7 @@ impl Array<'_> {
         }
         let shape = with_size(&self.shape, mode, elements.len());
         let mut total = Total::new(self.backend, &shape);
+        let mut room = Vec::new();
         for slab in &self.slabs {
             let (origin, size) = (slab.region.origin[mode], slab.region.shape[mode]);
             let [first, end] =
@@ -111,8 +108,8 @@ impl Array<'_> {
                 let own: Vec<u32> =
                     elements[first..end].iter().map(|i| (i - origin) as u32).collect();
                 let own = self.backend.upload(Block::from_indices(own, size)?)?;
-                let picked =
-                    self.visit(slab, |block| self.backend.gather(block, mode, &own, None))?;
+                let picked = self
+                    .visit(slab, &mut room, |block| self.backend.gather(block, mode, &own, None))?;
                 total.add(&with_size(&slab.region.origin, mode, first), picked)?;
             }
         }

@@ -10,6 +10,7 @@ mod factor;
 mod residual;
 
 use ndarray::{ArrayD, ArrayView, Dimension, Slice};
+use rayon::prelude::*;
 
 pub use elements::Nearest;
 pub(super) use elements::nearest_from_products;
@@ -19,14 +20,14 @@ pub use residual::Decomposition;
 
 use super::{Backend, Block, Device, Kind, block};
 use crate::Result;
-use crate::data::{Dense, Element, Preprocessing, Region, Source};
+use crate::data::{Dense, Element, Preprocessing, Real, Region, Source};
 
 /// Converted cells are kept on the host up to this size.
 const RESIDENT_BYTES: usize = 16 << 20;
 /// A larger array is converted again in each pass, in slabs that stay in the last-level cache.
 const STREAMED_SLAB_BYTES: usize = 8 << 20;
-/// Larger slabs would gain nothing on a GPU, and the host converts one whole slab at a time.
-const DEVICE_SLAB_BYTES: usize = 1 << 30;
+/// The host converts one whole slab at a time for a GPU.
+const CONVERTED_SLAB_BYTES: usize = 1 << 30;
 
 /// A dense array on a back end. It may be larger than any block of that back end.
 ///
@@ -122,7 +123,8 @@ impl<'a> Array<'a> {
         let regions = if storage == Storage::Contiguous {
             whole.cut_contiguous(limit.min(backend.block_limit()))
         } else if on_gpu {
-            whole.cut_thick(limit.min(backend.block_limit()).min(DEVICE_SLAB_BYTES / bytes))
+            let converted = if native { usize::MAX } else { CONVERTED_SLAB_BYTES / bytes };
+            whole.cut_thick(limit.min(backend.block_limit()).min(converted))
         } else if kept && storage != Storage::Halved {
             whole.cut_contiguous(limit)
         } else {
@@ -178,9 +180,10 @@ impl<'a> Array<'a> {
     /// The cells on the host.
     pub fn to_ndarray(&self) -> Result<ArrayD<f64>> {
         let mut array = ArrayD::zeros(self.shape());
-        self.each_slab(|Region { origin, shape }, block| {
+        let read = |_: &Region, block: &Block<'_>| self.backend.read(block);
+        self.each_slab(read, |Region { origin, shape }, cells| {
             let range = |mode: usize| Slice::from(origin[mode]..origin[mode] + shape[mode]);
-            array.slice_each_axis_mut(|axis| range(axis.axis.0)).assign(&self.backend.read(block)?);
+            array.slice_each_axis_mut(|axis| range(axis.axis.0)).assign(&cells);
             Ok(())
         })?;
         Ok(array)
@@ -205,37 +208,71 @@ impl<'a> Array<'a> {
         }
     }
 
+    /// Runs `kernels` on a slab, which is made in `room` if it is not resident.
     fn visit<T>(
         &self,
         slab: &Slab<'_>,
+        room: &mut Vec<f64>,
         kernels: impl FnOnce(&Block<'_>) -> Result<T>,
     ) -> Result<T> {
         match &slab.cells {
             Cells::Resident(block) => kernels(block),
             Cells::Halved(block) => kernels(&self.backend.upload(block.view())?),
-            Cells::Streamed(source) => {
-                kernels(&self.backend.upload(read(self.backend, source, &slab.region)?)?)
+            Cells::Streamed(source) if self.backend.real() == Kind::F64 => {
+                kernels(&read_into::<f64>(source, &slab.region, room)?)
             }
+            Cells::Streamed(source) => kernels(&read_into::<f32>(source, &slab.region, room)?),
         }
     }
 
-    fn each_slab(&self, mut kernels: impl FnMut(&Region, &Block<'_>) -> Result<()>) -> Result<()> {
-        self.slabs
-            .iter()
-            .try_for_each(|slab| self.visit(slab, |block| kernels(&slab.region, block)))
+    /// Runs `kernels` on every slab, and hands the results to `collect` in order.
+    ///
+    /// A slab that is made for the pass is too small for many threads, so each takes its own, as
+    /// long as those add up to a sixteenth of the array.
+    fn each_slab<T: Send>(
+        &self,
+        kernels: impl Fn(&Region, &Block<'_>) -> Result<T> + Sync,
+        mut collect: impl FnMut(&Region, T) -> Result<()>,
+    ) -> Result<()> {
+        let at_once = match self.slabs[0].cells {
+            Cells::Resident(_) => 1,
+            _ => (self.slabs.len() / 16).clamp(1, rayon::current_num_threads()),
+        };
+        let mut rooms = vec![Vec::new(); at_once];
+        for slabs in self.slabs.chunks(at_once) {
+            let visits = slabs.par_iter().zip(&mut rooms).with_max_len(1);
+            let results: Vec<_> = visits
+                .map(|(slab, room)| self.visit(slab, room, |block| kernels(&slab.region, block)))
+                .collect();
+            slabs
+                .iter()
+                .zip(results)
+                .try_for_each(|(slab, result)| collect(&slab.region, result?))?;
+        }
+        Ok(())
+    }
+
+    /// The result of `kernels` on each slab.
+    fn map_slabs<T: Send>(
+        &self,
+        kernels: impl Fn(&Region, &Block<'_>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let mut results = Vec::new();
+        self.each_slab(kernels, |_, result| {
+            results.push(result);
+            Ok(())
+        })?;
+        Ok(results)
     }
 
     /// The sum of each slab's term, which comes with its corner in a result of `shape`.
     fn sum_over_slabs(
         &self,
         shape: &[usize],
-        term: impl Fn(&Region, &Block<'_>) -> Result<(Vec<usize>, Block<'static>)>,
+        term: impl Fn(&Region, &Block<'_>) -> Result<(Vec<usize>, Block<'static>)> + Sync,
     ) -> Result<Block<'static>> {
         let mut total = Total::new(self.backend, shape);
-        self.each_slab(|region, block| {
-            let (corner, term) = term(region, block)?;
-            total.add(&corner, term)
-        })?;
+        self.each_slab(term, |_, (corner, term)| total.add(&corner, term))?;
         Ok(total.finish())
     }
 }
@@ -245,6 +282,21 @@ fn read<'a>(backend: &dyn Backend, source: &Source<'a>, region: &Region) -> Resu
         Kind::F64 => Block::new(&region.shape, source.read::<f64>(region)),
         _ => Block::new(&region.shape, source.read::<f32>(region)),
     }
+}
+
+/// The cells of `region` in `room`, which serves one slab after another.
+fn read_into<'r, T: Real>(
+    source: &Source<'_>,
+    region: &Region,
+    room: &'r mut Vec<f64>,
+) -> Result<Block<'r>> {
+    let words = (region.cells() * size_of::<T>()).div_ceil(size_of::<f64>());
+    if room.len() < words {
+        *room = crate::memory::zeros(words);
+    }
+    let cells = &mut bytemuck::cast_slice_mut::<f64, T>(room)[..region.cells()];
+    source.read_into(region, cells);
+    Block::new(&region.shape, &*cells)
 }
 
 /// A result that is put together from boxes. A first box that fills it is kept without a copy.

@@ -24,21 +24,14 @@ pub enum Decomposition<'a> {
 impl Array<'_> {
     /// The sum of squared residuals.
     pub fn loss(&self, model: Decomposition<'_>) -> Result<f64> {
-        let mut pieces = Vec::new();
         let columns = self.columns(model)?;
-        self.each_slab(|slab, block| {
+        let pieces = self.map_slabs(|slab, block| {
             // The profiles are the slab with this mode reduced: take the mode that shrinks most.
             let growth = |mode: usize| {
                 columns[mode].map(|columns| (columns as f64 / slab.shape[mode] as f64, mode))
             };
             let least = (0..columns.len()).filter_map(growth).min_by(|a, b| a.0.total_cmp(&b.0));
-            pieces.push(self.slab_residual(
-                model,
-                least.map_or(0, |least| least.1),
-                slab,
-                block,
-            )?);
-            Ok(())
+            self.slab_residual(model, least.map_or(0, |least| least.1), slab, block)
         })?;
         let pieces = self.backend.download(&pieces.iter().collect::<Vec<_>>())?;
         pieces.iter().map(|piece| Ok(piece.to_vec()?.iter().sum::<f64>())).sum()

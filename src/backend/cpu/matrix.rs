@@ -2,6 +2,7 @@
 
 use faer::{MatMut, MatRef};
 
+use super::prefetch::LINE;
 use super::{Cpu, Lanes};
 
 /// Up to `height` rows from `row` on, if there are any.
@@ -52,16 +53,20 @@ pub fn every_nth_column_mut<T>(
 pub struct Scratch<T> {
     storage: Vec<T>,
     start: usize,
-    rows: usize,
     width: usize,
+    stride: usize,
 }
 
 impl<T: Lanes> Scratch<T> {
     /// The rows are padded to whole vectors.
     pub fn new(cpu: &Cpu<T>, rows: usize, columns: usize) -> Self {
-        let (width, slack) = (cpu.padded(columns), 64 / size_of::<T>());
-        let storage = vec![T::ZERO; rows * width + slack];
-        Self { start: storage.as_ptr().align_offset(64).min(slack), storage, rows, width }
+        let (width, line) = (cpu.padded(columns), LINE / size_of::<T>());
+        // Rows a power of two apart would crowd into a few sets of the cache.
+        let stride = if width.is_multiple_of(4 * line) { width + line } else { width };
+        let mut storage = vec![T::ZERO; rows * stride + line];
+        let start = storage.as_ptr().align_offset(LINE).min(line);
+        storage.truncate(start + rows * stride);
+        Self { storage, start, width, stride }
     }
 
     /// A padded copy of a matrix.
@@ -75,28 +80,27 @@ impl<T: Lanes> Scratch<T> {
         self.width
     }
 
-    pub fn cells_mut(&mut self) -> &mut [T] {
-        &mut self.storage[self.start..][..self.rows * self.width]
+    pub fn rows(&self) -> impl Iterator<Item = &[T]> {
+        self.storage[self.start..].chunks_exact(self.stride).map(|row| &row[..self.width])
     }
 
     pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut [T]> {
-        let width = self.width;
-        self.cells_mut().chunks_exact_mut(width)
+        self.storage[self.start..].chunks_exact_mut(self.stride).map(|row| &mut row[..self.width])
     }
 
     pub fn row(&self, row: usize) -> &[T] {
-        &self.storage[self.start + row * self.width..][..self.width]
+        &self.storage[self.start + row * self.stride..][..self.width]
     }
 
     /// The first `rows` rows, with their padding.
     pub fn top(&self, rows: usize) -> MatRef<'_, T> {
-        let cells = &self.storage[self.start..][..rows * self.width];
-        MatRef::from_row_major_slice(cells, rows, self.width)
+        let cells = &self.storage[self.start..][..rows * self.stride];
+        MatRef::from_row_major_slice(cells, rows, self.stride).subcols(0, self.width)
     }
 
     pub fn top_mut(&mut self, rows: usize) -> MatMut<'_, T> {
-        let width = self.width;
-        MatMut::from_row_major_slice_mut(&mut self.cells_mut()[..rows * width], rows, width)
+        let cells = &mut self.storage[self.start..][..rows * self.stride];
+        MatMut::from_row_major_slice_mut(cells, rows, self.stride).subcols_mut(0, self.width)
     }
 }
 

@@ -73,6 +73,9 @@ impl<T: Lanes> WithSimd for Product<'_, T> {
             let (mut row, mut turn) = (0, 0);
             while row < rows {
                 let height = tile_height(rows - row, tallest[width - 1]);
+                // Fetched any sooner, the next panel would only crowd the cache.
+                let soon = rows - row <= 3 * tallest[width - 1];
+                let next_panel = width * lanes * size_of::<T>() + turn * 2 * LINE;
                 let tile = Tile {
                     a: a.as_ptr().wrapping_offset(row as isize * a.row_stride()),
                     a_strides: (a.row_stride(), a.col_stride()),
@@ -84,7 +87,7 @@ impl<T: Lanes> WithSimd for Product<'_, T> {
                     c_stride: c.row_stride(),
                     last_vector: ((width - 1) * lanes).min(columns - lanes - column),
                     depth,
-                    next_panel: width * lanes * size_of::<T>() + turn * 2 * LINE,
+                    next_panel: if soon { next_panel } else { 0 },
                     update,
                 };
                 macro_rules! run_tile {

@@ -153,7 +153,7 @@ impl<T: Lanes> Search<'_, T> {
                 next,
             );
             let rows = start - elements.start..end - elements.start;
-            self.cpu.set.run(Pick { search: self, products: scores.cells_mut(), rows, share });
+            self.cpu.set.run(Pick { search: self, products: scores, rows, share });
         }
     }
 
@@ -178,7 +178,7 @@ impl<T: Lanes> Search<'_, T> {
                 None,
             );
             let rows = rows.iter().copied();
-            self.cpu.set.run(Pick { search: self, products: scores.cells_mut(), rows, share });
+            self.cpu.set.run(Pick { search: self, products: scores, rows, share });
         }
     }
 
@@ -204,7 +204,7 @@ impl<T: Lanes> Search<'_, T> {
 /// Relabels some `rows` of a share from their products with the centres.
 struct Pick<'a, 'b, T, Rows> {
     search: &'a Search<'a, T>,
-    products: &'a [T],
+    products: &'a Scratch<T>,
     rows: Rows,
     share: &'a mut Share<'b, T>,
 }
@@ -216,7 +216,7 @@ impl<T: Lanes, Rows: Iterator<Item = usize>> WithSimd for Pick<'_, '_, T, Rows> 
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { search, products, rows, share } = self;
         let (biases, clusters) = (&search.biases[..], share.counts.len());
-        for (row, products) in rows.zip(products.chunks_exact(biases.len())) {
+        for (row, products) in rows.zip(products.rows()) {
             // Doubling is exact, so this equals the vectors' fused result.
             let score = |k: usize| biases[k] - (products[k] + products[k]);
             let label = share.labels[row] as usize;
