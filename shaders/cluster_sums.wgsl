@@ -16,6 +16,14 @@ override SLOTS: u32 = 4u * TILE_QUADS;
 
 var<workgroup> sums: array<real, SLOTS>;
 
+fn add(thread: u32, clusters: vec4<u32>, values: quad) {
+    for (var j = 0u; j < 4u; j++) {
+        if clusters[j] < depth() {
+            sums[clusters[j] * THREADS + thread] += values[j];
+        }
+    }
+}
+
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(local_invocation_index) thread: u32,
@@ -38,20 +46,23 @@ fn main(
     if fibre < params.fibres {
         let start = cell_offset(0u, fibre, params.size, params.after);
         let end = min((part + 1u) * params.span, params.size);
-        for (var i = part * params.span + thread / row_threads(); i < end; i += lanes) {
+        // Four elements at a time, so that their loads overlap.
+        for (var i = part * params.span + thread / row_threads(); i < end; i += 4u * lanes) {
+            let elements = min(i + STEPS * lanes, vec4(end - 1u));
             // A label below the window wraps around to a large number.
-            let k = labels[i] - first_cluster;
-            var left = ~0u;
+            let joined = vec4(labels[elements.x], labels[elements.y], labels[elements.z], labels[elements.w]) - first_cluster;
+            var left = vec4(~0u);
             if MOVED {
-                left = previous[i] - first_cluster;
+                left = vec4(previous[elements.x], previous[elements.y], previous[elements.z], previous[elements.w]) - first_cluster;
             }
-            if k != left && min(k, left) < depth() {
-                let value = cell(start + i * params.after);
-                if k < depth() {
-                    sums[k * THREADS + thread] += value;
-                }
-                if left < depth() {
-                    sums[left * THREADS + thread] -= value;
+            let wanted = (joined != left) & (min(joined, left) < vec4(depth())) & (i + STEPS * lanes < vec4(end));
+            if any(wanted) {
+                // What is not wanted reads one cell that stays in the cache.
+                let at = start + select(vec4(0u), elements * params.after, wanted);
+                let values = select(quad(), quad(cell(at.x), cell(at.y), cell(at.z), cell(at.w)), wanted);
+                add(thread, joined, values);
+                if MOVED {
+                    add(thread, left, -values);
                 }
             }
         }

@@ -1,5 +1,8 @@
-// K[(i, j, …), r] = A[i, r] B[j, r] ⋯, with `fibres` rows. A thread makes four columns of a row.
+// K[(i, j), r] = A[i, r] B[j, r], for A of `size` rows and B of `after` cells.
+// A thread keeps one cell of B, and goes down `span` rows of A.
 
+@group(0) @binding(1) var<storage, read> left: array<real>;
+@group(0) @binding(2) var<storage, read> right: array<real>;
 @group(0) @binding(8) var<storage, read_write> product: array<real>;
 
 @compute @workgroup_size(THREADS)
@@ -9,13 +12,11 @@ fn main(
     @builtin(num_workgroups) grid: vec3<u32>,
 ) {
     let index = group_index(id, grid) * THREADS + thread;
-    let row = index / params.column_tiles;
-    if row >= params.fibres {
-        return;
-    }
-    let column = index % params.column_tiles * 4u;
-    let values = operand(row, column);
-    for (var c = 0u; c < 4u && column + c < params.columns; c++) {
-        product[row * params.columns + column + c] = values[c];
+    let cell = index % params.after;
+    let column = cell % params.columns;
+    let value = right[cell];
+    let first = index / params.after * params.span;
+    for (var i = first; i < min(first + params.span, params.size); i++) {
+        product[i * params.after + cell] = left[i * params.columns + column] * value;
     }
 }

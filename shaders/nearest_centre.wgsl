@@ -1,5 +1,5 @@
 // score[i, k] = biases[k] − 2 Σ_f X(n)[i, f] C(n)[k, f] for one tile of clusters from
-// `first_column` on. The scores stay in the workgroup: only each element's standing is stored.
+// `first_column` on. The scores stay in registers: only each element's standing is stored.
 
 @group(0) @binding(4) var<storage, read> biases: array<real>;
 @group(0) @binding(5) var<storage, read> current: array<u32>;
@@ -8,23 +8,37 @@
 
 const SUM_OVER_FIBRES = true;
 
-fn update_standing(element: u32, first_slot: u32) {
-    var standing = quad(HUGE, HUGE, 0.0, 0.0);
-    if params.first_column > 0u {
-        standing = standings[element];
+// The four parts of a standing, each for this thread's four elements.
+var<private> standing: square;
+
+// Of equal scores, the lower cluster's wins.
+fn merged(a: square, b: square) -> square {
+    let wins = (b[0] < a[0]) | ((b[0] == a[0]) & (b[3] < a[3]));
+    let second = min(min(a[1], b[1]), max(a[0], b[0]));
+    return square(min(a[0], b[0]), second, a[2] + b[2], select(a[3], b[3], wins));
+}
+
+fn enter(k: u32, products: quad, own: vec4<u32>) {
+    if k < params.columns {
+        let scores = biases[k] - 2.0 * products;
+        let entry = square(scores, quad(HUGE), select(quad(), scores, own == vec4(k)), quad(real(k)));
+        standing = merged(standing, entry);
     }
-    let own = current[element];
-    for (var c = 0u; c < min(4u * column_threads(), params.columns - params.first_column); c++) {
-        let k = params.first_column + c;
-        let score = biases[k] - 2.0 * tiles[first_slot + c / 4u][c % 4u];
-        if score < standing.x {
-            standing = quad(score, standing.x, standing.z, real(k));
-        } else {
-            standing.y = min(standing.y, score);
-        }
-        standing.z = select(standing.z, score, k == own);
+}
+
+fn take(at: vec3<u32>, products: square) {
+    let elements = min(at.x + STEPS, vec4(params.size - 1u));
+    let own = vec4(current[elements.x], current[elements.y], current[elements.z], current[elements.w]);
+    enter(at.y, products[0], own);
+    enter(at.y + 1u, products[1], own);
+    enter(at.y + 2u, products[2], own);
+    enter(at.y + 3u, products[3], own);
+}
+
+fn store(element: u32, values: quad) {
+    if element < params.size {
+        standings[element] = values;
     }
-    standings[element] = standing;
 }
 
 @compute @workgroup_size(THREADS)
@@ -38,14 +52,24 @@ fn main(
         return;
     }
     let corner = tile_corner(group);
-    var products = tile_product(thread, corner);
-    for (var r = 0u; r < 4u; r++) {
-        tiles[thread] = products[r];
-        workgroupBarrier();
-        let element = corner.x + 4u * thread + r;
-        if thread < row_threads() && element < params.size {
-            update_standing(element, thread * column_threads());
-        }
-        workgroupBarrier();
+    let seat = seat_of(thread);
+    standing = square(quad(HUGE), quad(HUGE), quad(), quad());
+    tile_product(thread, corner);
+    for (var half = row_threads() * column_threads() / 2u; half >= row_threads(); half /= 2u) {
+        standing = merged(standing, partner_value(seat, half, standing));
     }
+    let first = corner.x + 4u * seat.row;
+    if seat.lane > 0u || seat.column > 0u || first >= params.size {
+        return;
+    }
+    if params.first_column > 0u {
+        let at = min(first + STEPS, vec4(params.size - 1u));
+        let earlier = square(standings[at.x], standings[at.y], standings[at.z], standings[at.w]);
+        standing = merged(transpose(earlier), standing);
+    }
+    let by_element = transpose(standing);
+    store(first, by_element[0]);
+    store(first + 1u, by_element[1]);
+    store(first + 2u, by_element[2]);
+    store(first + 3u, by_element[3]);
 }

@@ -9,6 +9,19 @@
 const SUM_OVER_FIBRES = false;
 override SECOND: bool;
 
+var<private> falls: quad;
+
+fn take(corner: vec3<u32>, sums: square) {
+    var product = sums;
+    for (var r = 0u; r < 4u && corner.x + r < params.fibres; r++) {
+        for (var c = 0u; c < 4u && corner.y + c < params.columns; c++) {
+            let at = (corner.x + r) * params.columns + corner.y + c;
+            result[at] = base[at] + select(-product[c][r], product[c][r], SECOND);
+            falls[c] += cell(at) * product[c][r];
+        }
+    }
+}
+
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(local_invocation_index) thread: u32,
@@ -20,21 +33,15 @@ fn main(
         return;
     }
     let corner = tile_corner(group);
-    var product = tile_product(thread, corner);
-    let own = corner.xy + thread_corner(thread);
-    var falls = quad();
-    for (var r = 0u; r < 4u && own.x + r < params.fibres && holds_sums(thread); r++) {
-        for (var c = 0u; c < 4u && own.y + c < params.columns; c++) {
-            let at = (own.x + r) * params.columns + own.y + c;
-            result[at] = base[at] + select(-product[r][c], product[r][c], SECOND);
-            falls[c] += cell(at) * product[r][c];
-        }
-    }
+    tile_product(thread, corner);
     if SECOND {
+        let seat = seat_of(thread);
+        let place = (seat.lane * row_threads() + seat.row) * column_threads() + seat.column;
         for (var c = 0u; c < 4u; c++) {
-            let fall = reduce(thread, falls[c], column_threads());
-            if thread < column_threads() && own.y + c < params.columns {
-                decrease[group / params.column_tiles * params.columns + own.y + c] = fall;
+            let fall = reduce(place, falls[c], column_threads());
+            let column = corner.y + 4u * seat.column + c;
+            if place < column_threads() && column < params.columns {
+                decrease[group / params.column_tiles * params.columns + column] = fall;
             }
             workgroupBarrier();
         }

@@ -10,55 +10,41 @@ override LAST_MODE: bool;
 // Whether every run of neighbours is a multiple of 4 long, so that vector loads serve.
 override ALIGNED: bool;
 
-// Four neighbouring elements of one fibre.
-fn elements_quad(element: u32, fibre: u32) -> quad {
-    if fibre >= params.fibres {
-        return quad();
-    }
-    let first = fibre * params.size;
+// Four cells at `first + offsets`. Under ALIGNED they are neighbours.
+fn load_quad(first: u32, offsets: vec4<u32>) -> quad {
+    let at = first + offsets;
     if ALIGNED {
-        return quad_in(quads[(first + element) / 4u]);
+        return quad_in(quads[at.x / 4u]);
     }
-    return masked(first + element + STEPS, element + STEPS < vec4(params.size));
+    return quad(cell(at.x), cell(at.y), cell(at.z), cell(at.w));
 }
 
-// Four fibres of one element. `starts` are their offsets for element 0.
-fn fibres_quad(element: u32, starts: vec4<u32>, inside: vec4<bool>) -> quad {
-    if element >= params.size {
-        return quad();
-    }
-    let offsets = starts + element * params.after;
-    if ALIGNED {
-        return quad_in(quads[offsets.x / 4u]);
-    }
-    return masked(offsets, inside);
+// Four places from `first` on, among `count` neighbours.
+fn within(first: u32, count: u32) -> vec4<u32> {
+    return min(first + STEPS, vec4(count - select(1u, 4u, ALIGNED)));
 }
 
-fn masked(offsets: vec4<u32>, inside: vec4<bool>) -> quad {
-    let at = select(vec4(0u), offsets, inside);
-    return select(quad(), quad(cell(at.x), cell(at.y), cell(at.z), cell(at.w)), inside);
-}
-
-// result[e][f] = X(n)[element + e, fibre + f], or 0 outside. Both starts are multiples of 4.
+// result[e][f] = X(n)[element + e, fibre + f]. Both starts are multiples of 4. Places outside
+// get other cells of the same row or column, so that no load waits for a branch.
 fn load_square(element: u32, fibre: u32) -> square {
-    if element >= params.size || fibre >= params.fibres {
-        return square();
-    }
+    var firsts: vec4<u32>;
+    var offsets: vec4<u32>;
     if LAST_MODE {
-        return transpose(square(
-            elements_quad(element, fibre),
-            elements_quad(element, fibre + 1u),
-            elements_quad(element, fibre + 2u),
-            elements_quad(element, fibre + 3u),
-        ));
+        firsts = min(fibre + STEPS, vec4(params.fibres - 1u)) * params.size;
+        offsets = within(element, params.size);
+    } else {
+        let fibres = within(fibre, params.fibres);
+        firsts = min(element + STEPS, vec4(params.size - 1u)) * params.after;
+        offsets = fibres / params.after * (params.size - 1u) * params.after + fibres;
     }
-    let fibres = fibre + STEPS;
-    let starts = fibres / params.after * params.size * params.after + fibres % params.after;
-    let inside = fibres < vec4(params.fibres);
-    return square(
-        fibres_quad(element, starts, inside),
-        fibres_quad(element + 1u, starts, inside),
-        fibres_quad(element + 2u, starts, inside),
-        fibres_quad(element + 3u, starts, inside),
+    let runs = square(
+        load_quad(firsts.x, offsets),
+        load_quad(firsts.y, offsets),
+        load_quad(firsts.z, offsets),
+        load_quad(firsts.w, offsets),
     );
+    if LAST_MODE {
+        return transpose(runs);
+    }
+    return runs;
 }

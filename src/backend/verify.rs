@@ -54,7 +54,7 @@ impl Trial {
     }
 
     /// Shapes that reach each kernel's edges: modes of 1, sizes just past a vector or a tile, a
-    /// mode past 65,535, eight modes, an array in several slabs, and one large enough for
+    /// mode past 65,535, eight modes, an array in several slabs, and two large enough for
     /// pipelines of its own.
     pub fn awkward() -> Vec<Self> {
         vec![
@@ -62,6 +62,7 @@ impl Trial {
             Self::new(&[5, 1, 7], 3),
             Self::new(&[36, 20, 64], 16),
             Self { modes: vec![1, 2], ..Self::new(&[100, 96, 112], 6) },
+            Self { modes: vec![0], ..Self::new(&[8_009, 131], 27) },
             Self::new(&[131, 67], 70),
             Self::new(&[3, 66_001], 5),
             Self { modes: vec![0, 3, 7], ..Self::new(&[2, 3, 1, 4, 2, 3, 2, 5], 2) },

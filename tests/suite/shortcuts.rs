@@ -194,10 +194,10 @@ fn the_choice_of_tile_changes_no_bit() {
     };
     let folder = tempfile::tempdir().unwrap();
     let cache = folder.path().join("cache/tiles.json");
-    let choices = [TileChoice::Fixed(0), TileChoice::Fixed(1), TileChoice::Timed(cache.clone())];
-    let [first, second, timed] =
-        choices.map(|tiles| product(&Gpu::new(Kind::F32).unwrap().with_tiles(tiles)));
-    assert!(first == second && first == timed);
+    let with = |tiles| product(&Gpu::new(Kind::F32).unwrap().with_tiles(tiles));
+    let first = with(TileChoice::Fixed(0));
+    let others = [TileChoice::Fixed(1), TileChoice::Fixed(2), TileChoice::Timed(cache.clone())];
+    assert!(others.into_iter().all(|tiles| with(tiles) == first));
     assert_close(&first, &product(&Cpu::<f64>::new()), 1e-5);
     assert!(std::fs::read_to_string(cache).unwrap().contains("mode_product of F32"));
 }

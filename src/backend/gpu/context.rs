@@ -13,6 +13,8 @@ pub struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
+    /// The staging buffers of large uploads, which are slow to make.
+    pub belt: Mutex<Option<wgpu::util::StagingBelt>>,
     pipelines: Mutex<HashMap<Variant, Pipeline>>,
     failure: Arc<OnceLock<String>>,
     traffic: Mutex<Traffic>,
@@ -80,8 +82,9 @@ impl Context {
 
     pub fn open(adapter: Adapter) -> Result<Self> {
         let limits = adapter.handle.limits();
+        let wanted = wgpu::Features::SHADER_F64;
         let request = adapter.handle.request_device(&wgpu::DeviceDescriptor {
-            required_features: adapter.handle.features() & wgpu::Features::SHADER_F64,
+            required_features: adapter.handle.features() & wanted,
             required_limits: limits.clone(),
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
@@ -103,6 +106,7 @@ impl Context {
             device,
             queue,
             limits,
+            belt: Mutex::default(),
             pipelines: Mutex::default(),
             failure,
             traffic: Mutex::default(),

@@ -1,28 +1,39 @@
+use ndarray::Array2;
+
 use super::Gpu;
 use super::params::{Params, THREADS};
 use super::queue::Dispatch;
 use super::shader::KHATRI_RAO;
 use crate::Result;
-use crate::backend::{Block, check};
+use crate::backend::{Backend, Block, check};
+
+/// Rows of the left factor per thread.
+const SPAN: usize = 16;
 
 pub fn run(gpu: &Gpu, factors: &[&Block<'_>]) -> Result<Block<'static>> {
     let (rows, rank) = check::khatri_rao(factors)?;
-    let product = gpu.output(&[rows, rank])?;
-    let quads = rank.div_ceil(4);
+    factors.iter().try_for_each(|factor| factor.expect(gpu.real))?;
+    let (product, earlier) = (gpu.output(&[rows, rank])?, &factors[..factors.len() - 1]);
+    let right = factors[earlier.len()];
+    let left = match earlier {
+        [] => gpu.write_matrix(&Array2::ones((1, rank)))?,
+        [only] => only.view(),
+        _ => run(gpu, earlier)?,
+    };
+    let span = SPAN;
     let params = Params {
-        fibres: rows as u32,
+        size: left.shape()[0] as u32,
+        after: right.cells() as u32,
         columns: rank as u32,
-        column_tiles: quads as u32,
+        span: span as u32,
         ..Params::default()
     };
-    let (packed, params) = pack(gpu, factors, params)?;
-    let groups = (rows * quads).div_ceil(THREADS);
     gpu.dispatch(Dispatch {
         shader: &KHATRI_RAO,
         constants: &[],
         params,
-        groups,
-        blocks: &[&packed, &product],
+        groups: (left.shape()[0].div_ceil(span) * right.cells()).div_ceil(THREADS),
+        blocks: &[&left, right, &product],
     })?;
     Ok(product)
 }

@@ -7,14 +7,14 @@ use super::shader::LIMITS;
 use crate::Result;
 use crate::backend::{Backend, Limits, best_time};
 
-/// Dispatches per timing, so that the wait for the device counts for little.
-const REPEATS: usize = 8;
 /// Four sums of four lanes, four steps of two operations.
 const OPERATIONS_PER_ROUND: usize = 128;
 
 pub fn measure(gpu: &Gpu, cells: usize) -> Result<Limits> {
     let quads = cells.min(gpu.block_limit()).div_ceil(4);
     let (source, copied) = (gpu.zeros(gpu.real, &[quads, 4])?, gpu.output(&[quads, 4])?);
+    // Enough dispatches per timing, and rounds in each, that the wait for the device counts for little.
+    let (repeats, rounds) = if gpu.adapter().is_software() { (8, 16) } else { (32, 256) };
     let seconds = |quads: usize, rounds: usize| {
         let dispatch = || Dispatch {
             shader: &LIMITS,
@@ -24,15 +24,14 @@ pub fn measure(gpu: &Gpu, cells: usize) -> Result<Limits> {
             blocks: &[],
         };
         let all = best_time(0.2, || {
-            (0..REPEATS).try_for_each(|_| {
+            (0..repeats).try_for_each(|_| {
                 gpu.dispatch(Dispatch { blocks: &[&source, &copied], ..dispatch() })
             })?;
             gpu.synchronize()
         });
-        all.map(|seconds| seconds / REPEATS as f64)
+        all.map(|seconds| seconds / repeats as f64)
     };
     let threads = quads.min(4 * FULL_GRID * THREADS);
-    let rounds = if gpu.adapter().is_software() { 16 } else { 512 };
     Ok(Limits {
         bytes_per_second: (2 * source.cells() * gpu.real.bytes()) as f64 / seconds(quads, 0)?,
         operations_per_second: (threads * rounds * OPERATIONS_PER_ROUND) as f64

@@ -10,7 +10,7 @@ pub fn run(gpu: &Gpu, x: &Block<'_>, mode: usize, matrix: &Block<'_>) -> Result<
     let (fold, rank) = check::mode_product(x, mode, matrix)?;
     let params =
         Params { operand_after: 1, output_after: fold.after as u32, ..Params::new(fold, rank) };
-    let tiling = Tiling::new(gpu, fold.fibres(), fold.size, rank);
-    Product { shader: &MODE_PRODUCT, x, fold, operand: matrix, params, tiling }
+    let tiling = Tiling::over_elements(gpu, fold, rank, 4);
+    Product { shader: &MODE_PRODUCT, x, operand: matrix, params, tiling }
         .run(gpu, &with_size(x.shape(), mode, rank))
 }

@@ -1,5 +1,5 @@
 use super::Gpu;
-use super::params::{LONGEST_SUM, Params, THREADS, layout_constants};
+use super::params::{LONGEST_SUM, Params, THREADS};
 use super::product::Tiling;
 use super::queue::Dispatch;
 use super::shader::{NEAREST_CENTRE, NEAREST_CENTRE_LABELS};
@@ -13,13 +13,13 @@ pub fn run(gpu: &Gpu, x: &Block<'_>, mode: usize, query: Query<'_>) -> Result<As
     if fold.fibres() > LONGEST_SUM {
         return nearest_from_products(gpu, &gpu.gram(x, query.centres, mode)?, query);
     }
-    let tiling = Tiling::new(gpu, fold.size, fold.fibres(), clusters);
+    let tiling = Tiling::over_fibres(gpu, fold, clusters);
     let params = tiling.params(Params::new(fold, clusters));
     let standings = gpu.output(&[fold.size, 4])?;
     for first_column in (0..clusters as u32).step_by(tiling.tile_columns()) {
         gpu.dispatch(Dispatch {
             shader: &NEAREST_CENTRE,
-            constants: &layout_constants(fold),
+            constants: &tiling.constants(),
             params: Params { first_column, column_tiles: 1, ..params },
             groups: tiling.row_tiles(),
             blocks: &[x, x, query.centres, query.biases, query.current, &standings],

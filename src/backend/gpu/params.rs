@@ -14,7 +14,7 @@ pub const LONGEST_SUM: usize = 16_384;
 
 /// From this many cells on, a kernel gets a pipeline compiled for its shape. Compiling takes as
 /// long as thousands of dispatches on fewer cells.
-const SPECIALISED_CELLS: usize = 1 << 20;
+pub const SPECIALISED_CELLS: usize = 1 << 20;
 
 /// The twin of `Params` in `shaders/shared/params.wgsl`. Each shader reads the fields it needs.
 #[repr(C)]
@@ -66,7 +66,9 @@ impl Tile {
     pub fn constants(self, cells: usize, most_quads: usize) -> Vec<(&'static str, usize)> {
         match self.quads {
             0 => Vec::new(),
-            _ if cells < SPECIALISED_CELLS => vec![("TILE_QUADS", most_quads)],
+            quads if cells < SPECIALISED_CELLS => {
+                vec![("TILE_QUADS", most_quads.max(quads as usize))]
+            }
             quads => vec![
                 ("ROW_THREADS", self.row_threads as usize),
                 ("COLUMN_THREADS", self.column_threads as usize),
@@ -118,7 +120,8 @@ pub fn split(
     step: usize,
     (shortest, longest): (usize, usize),
 ) -> (usize, usize) {
-    let span = terms.div_ceil(FULL_GRID.div_ceil(tiles)).max(shortest).min(longest);
+    let parts = (FULL_GRID / tiles).max(1);
+    let span = terms.div_ceil(parts).max(shortest).min(longest);
     let span = span.next_multiple_of(step);
     (span, terms.div_ceil(span))
 }

@@ -159,9 +159,13 @@ impl Gpu {
 
     /// Waits for everything submitted.
     pub(super) fn wait(&self) -> Result<()> {
-        let context = &self.context;
-        let polled =
-            context.guarded(|| context.device.poll(wgpu::PollType::wait_indefinitely()))?;
+        self.wait_for(None)
+    }
+
+    pub(super) fn wait_for(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        let (context, wait) =
+            (&self.context, wgpu::PollType::Wait { submission_index, timeout: None });
+        let polled = context.guarded(|| context.device.poll(wait))?;
         polled.map(drop).map_err(|error| context.error(error))
     }
 }

@@ -1,5 +1,5 @@
 use super::Gpu;
-use super::params::{Params, layout_constants};
+use super::params::Params;
 use super::product::Tiling;
 use super::queue::Dispatch;
 use super::shader::ROW_SOLVE;
@@ -16,14 +16,15 @@ pub fn run(
 ) -> Result<Solved> {
     let (rows, rank) = check::row_solve(&targets, [current, gram, inverse])?;
     gpu.expect_reals(current, &[&targets, current, gram, inverse])?;
-    let (fold, tiling) = (Fold::new(&[rows, rank], 1), Tiling::new(gpu, rows, rank, rank));
+    let fold = Fold::new(&[rows, rank], 1);
+    let tiling = Tiling::over_elements(gpu, fold, rank, 1);
     let (gradient, decrease) =
         (gpu.output(&[rows, rank])?, gpu.output(&[tiling.row_tiles(), rank])?);
     let stages = [[current, gram, &targets, &gradient], [&gradient, inverse, current, &targets]];
     for (second, [left, right, base, result]) in stages.into_iter().enumerate() {
         gpu.dispatch(Dispatch {
             shader: &ROW_SOLVE,
-            constants: &[&layout_constants(fold)[..], &[("SECOND", second)]].concat(),
+            constants: &[&tiling.constants()[..], &[("SECOND", second)]].concat(),
             params: tiling.params(Params::new(fold, rank)),
             groups: tiling.tiles(),
             blocks: &[left, left, right, base, result, &decrease],

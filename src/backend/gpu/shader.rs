@@ -38,7 +38,7 @@ shaders! {
     DIAGONAL_PRODUCT = "diagonal_product" ["data", "tile", "reduce"] [1, 2] -> 1;
     GATHER = "gather" ["data"] [1, 2, 3] -> 1;
     GRAM = "gram" ["data", "tile", "cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
-    KHATRI_RAO = "khatri_rao" ["operand_khatri_rao"] [3] -> 1;
+    KHATRI_RAO = "khatri_rao" [] [1, 2] -> 1;
     LIMITS = "limits" [] [1] -> 1;
     MODE_PRODUCT = "mode_product"
         ["data", "tile", "cells", "operand_stored", "tile_product", "write_product"] [1, 2, 3] -> 1;
@@ -97,8 +97,17 @@ impl Variant {
     pub fn compile(&self, device: &wgpu::Device) -> Pipeline {
         let Self { shader, real, halved, .. } = *self;
         let label = Some(shader.name);
-        let source = wgpu::ShaderSource::Wgsl(shader.source(real, halved).into());
-        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+        let source = shader.source(real, halved);
+        let source = wgpu::ShaderSource::Wgsl(source.into());
+        let checks = wgpu::ShaderRuntimeChecks::all(cfg!(debug_assertions));
+        // SAFETY: the shaders are our own, their loops end, and each kernel checks its operands'
+        // shapes and labels before it is dispatched.
+        let module = unsafe {
+            device.create_shader_module_trusted(
+                wgpu::ShaderModuleDescriptor { label, source },
+                checks,
+            )
+        };
 
         let entry = |binding: usize, ty| wgpu::BindGroupLayoutEntry {
             binding: binding as u32,

@@ -1,17 +1,22 @@
 //! Blocks on the device: making them, and moving cells to and from them.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, mpsc};
 
 use indicatif::HumanBytes;
-use wgpu::BufferUsages;
+use wgpu::util::StagingBelt;
+use wgpu::{BufferSize, BufferUsages, WriteOnly};
 
 use super::Gpu;
+use super::context::{Context, lock};
 use crate::backend::block::checked_cells;
 use crate::backend::{Block, Kind};
 use crate::{Error, Result};
 
-/// Bytes per staging buffer of an upload.
-const STAGING_BYTES: usize = 16 << 20;
+/// A large upload goes through this many staging buffers of this size, filled in tasks.
+const STAGING_BYTES: usize = 8 << 20;
+const STAGES: usize = 3;
+const TASK_BYTES: usize = 128 << 10;
 
 impl Gpu {
     /// The buffer of a block that this back end made.
@@ -61,17 +66,51 @@ pub fn upload(gpu: &Gpu, host: &Block<'_>) -> Result<Block<'static>> {
     let block = allocate(gpu, host.kind(), host.shape(), true)?;
     let (context, buffer, bytes) = (&gpu.context, gpu.buffer(&block)?, host.bytes()?);
     context.count(|traffic| traffic.uploaded_bytes += bytes.len());
-    for (index, piece) in bytes.chunks(STAGING_BYTES).enumerate() {
-        context.guarded(|| {
-            context.queue.write_buffer(buffer, (index * STAGING_BYTES) as u64, piece)
-        })?;
-        if bytes.len() >= STAGING_BYTES {
-            // The piece before crossed the bus while this one was staged.
-            gpu.wait()?;
-            gpu.submit()?;
-        }
+    if bytes.len() < STAGING_BYTES {
+        context.guarded(|| context.queue.write_buffer(buffer, 0, bytes))?;
+    } else {
+        stream(gpu, bytes, buffer)?;
     }
     Ok(block)
+}
+
+/// Fills one staging buffer on all cores while those before it cross the bus.
+fn stream(gpu: &Gpu, bytes: &[u8], target: &wgpu::Buffer) -> Result<()> {
+    let Context { device, queue, belt: idle_belt, .. } = &*gpu.context;
+    // The lock is not held while the cores work, since one of them may come here too.
+    let belt = lock(idle_belt).take();
+    let size = STAGING_BYTES;
+    let mut belt = belt.unwrap_or_else(|| StagingBelt::new(device.clone(), size as u64));
+    let mut crossing = VecDeque::new();
+    for (index, piece) in bytes.chunks(size).enumerate() {
+        if crossing.len() == STAGES {
+            gpu.wait_for(crossing.pop_front().flatten())?;
+        }
+        crossing.push_back(gpu.context.guarded(|| {
+            let mut encoder = device.create_command_encoder(&Default::default());
+            let length = BufferSize::new(piece.len() as u64).expect("no piece is empty");
+            let mut stage = belt.write_buffer(&mut encoder, target, (index * size) as u64, length);
+            copy_on_all_cores(stage.slice(..), piece);
+            drop(stage);
+            belt.finish();
+            let submission = queue.submit([encoder.finish()]);
+            belt.recall();
+            submission
+        })?);
+    }
+    // Otherwise a run of uploads to a busy device would each add buffers to the belt.
+    gpu.wait()?;
+    *lock(idle_belt) = Some(belt);
+    Ok(())
+}
+
+fn copy_on_all_cores(mut target: WriteOnly<'_, [u8]>, source: &[u8]) {
+    if source.len() <= TASK_BYTES {
+        return target.copy_from_slice(source);
+    }
+    let middle = (source.len() / 2).next_multiple_of(TASK_BYTES);
+    let ((left, right), (first, second)) = (target.split_at(middle), source.split_at(middle));
+    rayon::join(|| copy_on_all_cores(left, first), || copy_on_all_cores(right, second));
 }
 
 pub fn download(gpu: &Gpu, blocks: &[&Block<'_>]) -> Result<Vec<Block<'static>>> {

@@ -11,7 +11,7 @@ pub fn run(gpu: &Gpu, x: &Block<'_>, mode: usize) -> Result<Block<'static>> {
     let unfolding = gpu.output(&[fold.size, fold.fibres()])?;
     let row_threads = patch_row_threads(fold);
     let row_tiles = fold.size.div_ceil(4 * row_threads);
-    let tile = Tile::new(row_threads, THREADS / row_threads, 1, 1);
+    let tile = Tile::new(row_threads, THREADS / row_threads, 1, THREADS + row_threads);
     gpu.dispatch(Dispatch {
         shader: &UNFOLD,
         constants: &layout_constants(fold),
