@@ -82,9 +82,8 @@ impl Context {
 
     pub fn open(adapter: Adapter) -> Result<Self> {
         let limits = adapter.handle.limits();
-        let wanted = wgpu::Features::SHADER_F64;
         let request = adapter.handle.request_device(&wgpu::DeviceDescriptor {
-            required_features: adapter.handle.features() & wanted,
+            required_features: adapter.handle.features() & wgpu::Features::SHADER_F64,
             required_limits: limits.clone(),
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()

@@ -20,19 +20,18 @@ pub fn run(gpu: &Gpu, factors: &[&Block<'_>]) -> Result<Block<'static>> {
         [only] => only.view(),
         _ => run(gpu, earlier)?,
     };
-    let span = SPAN;
     let params = Params {
         size: left.shape()[0] as u32,
         after: right.cells() as u32,
         columns: rank as u32,
-        span: span as u32,
+        span: SPAN as u32,
         ..Params::default()
     };
     gpu.dispatch(Dispatch {
         shader: &KHATRI_RAO,
         constants: &[],
         params,
-        groups: (left.shape()[0].div_ceil(span) * right.cells()).div_ceil(THREADS),
+        groups: (left.shape()[0].div_ceil(SPAN) * right.cells()).div_ceil(THREADS),
         blocks: &[&left, right, &product],
     })?;
     Ok(product)

@@ -97,11 +97,13 @@ impl Variant {
     pub fn compile(&self, device: &wgpu::Device) -> Pipeline {
         let Self { shader, real, halved, .. } = *self;
         let label = Some(shader.name);
-        let source = shader.source(real, halved);
-        let source = wgpu::ShaderSource::Wgsl(source.into());
-        let checks = wgpu::ShaderRuntimeChecks::all(cfg!(debug_assertions));
-        // SAFETY: the shaders are our own, their loops end, and each kernel checks its operands'
-        // shapes and labels before it is dispatched.
+        let source = wgpu::ShaderSource::Wgsl(shader.source(real, halved).into());
+        // A counter in every loop would keep the driver from unrolling it.
+        let checks = wgpu::ShaderRuntimeChecks {
+            force_loop_bounding: false,
+            ..wgpu::ShaderRuntimeChecks::checked()
+        };
+        // SAFETY: the shaders are our own, and each loop counts up to a size or halves down to one.
         let module = unsafe {
             device.create_shader_module_trusted(
                 wgpu::ShaderModuleDescriptor { label, source },

@@ -79,17 +79,17 @@ fn stream(gpu: &Gpu, bytes: &[u8], target: &wgpu::Buffer) -> Result<()> {
     let Context { device, queue, belt: idle_belt, .. } = &*gpu.context;
     // The lock is not held while the cores work, since one of them may come here too.
     let belt = lock(idle_belt).take();
-    let size = STAGING_BYTES;
-    let mut belt = belt.unwrap_or_else(|| StagingBelt::new(device.clone(), size as u64));
+    let mut belt = belt.unwrap_or_else(|| StagingBelt::new(device.clone(), STAGING_BYTES as u64));
     let mut crossing = VecDeque::new();
-    for (index, piece) in bytes.chunks(size).enumerate() {
+    for (index, piece) in bytes.chunks(STAGING_BYTES).enumerate() {
         if crossing.len() == STAGES {
             gpu.wait_for(crossing.pop_front().flatten())?;
         }
         crossing.push_back(gpu.context.guarded(|| {
             let mut encoder = device.create_command_encoder(&Default::default());
             let length = BufferSize::new(piece.len() as u64).expect("no piece is empty");
-            let mut stage = belt.write_buffer(&mut encoder, target, (index * size) as u64, length);
+            let mut stage =
+                belt.write_buffer(&mut encoder, target, (index * STAGING_BYTES) as u64, length);
             copy_on_all_cores(stage.slice(..), piece);
             drop(stage);
             belt.finish();
