@@ -13,11 +13,11 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cases
 import numpy as np
-from cases import Case
+from cases import Array, Case
 from tools import tools_for
 
 import report
@@ -38,6 +38,34 @@ def peak_bytes() -> int:
     return sum(1024 * int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
 
 
+def loss_of(result: Any, x: Array) -> float:
+    """A call's loss, over the observed cells."""
+    if not isinstance(result, tuple):
+        return float(result)
+    residual = cases.rebuild(*result)
+    residual -= x
+    parts = np.array_split(residual, 64)
+    return float(sum(np.nansum(np.square(part, dtype=np.float64)) for part in parts))
+
+
+def lowest_loss(case: Case, path: Path) -> float:
+    import multiway as mw
+
+    name = "cp" if case.kind == "missing" else "nmf"
+    return mw.fit(path, name, case.rank, starts=3, quiet=True).loss
+
+
+def sweeps_to_goal(case: Case, name: str, path: Path, goal: float) -> int:
+    """Within a quarter, the fewest that reach the goal. A tool is stopped past 20 s a call."""
+    tool, x, sweeps = tools_for(case, "cpu")[name], np.load(path), 2
+    while True:
+        call, begun = tool(replace(case, length=sweeps), x), time.perf_counter()
+        result = call()
+        if time.perf_counter() - begun > 20 or loss_of(result, x) <= goal or sweeps > 10**5:
+            return sweeps
+        sweeps += max(sweeps // 4, 1)
+
+
 def measure(case: Case, name: str, device: str, path: Path) -> Timing | None:
     """The best of the calls that fit in a second, or None if the tool is not installed."""
     tool = tools_for(case, device)[name]
@@ -45,7 +73,7 @@ def measure(case: Case, name: str, device: str, path: Path) -> Timing | None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     try:
         # A first call loads libraries and starts threads.
-        small = replace(case, kind=case.kind.replace("starts", "cp"), rank=2)
+        small = replace(case, kind=case.kind.replace("starts", "cp"), rank=2, length=2)
         tool(
             small,
             np.random.default_rng(0)
@@ -63,13 +91,7 @@ def measure(case: Case, name: str, device: str, path: Path) -> Timing | None:
         result = call()
         times.append(time.perf_counter() - begun)
     memory = (peak_bytes() - idle) / x.nbytes
-    if isinstance(result, tuple):
-        residual = cases.rebuild(*result)
-        residual -= x
-        result = sum(
-            np.square(part, dtype=np.float64).sum() for part in np.array_split(residual, 64)
-        )
-    return Timing(min(times), float(result), memory)
+    return Timing(min(times), loss_of(result, x), memory)
 
 
 def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
@@ -85,10 +107,16 @@ def compare(case: Case, arguments: argparse.Namespace) -> dict[str, Timing]:
         np.save(path, case.data(arguments.data))
         wanted = ("multiway", *arguments.tool)
         names = [n for n in tools_for(case, arguments.device) if not arguments.tool or n in wanted]
+        runs = dict.fromkeys(names, case)
+        if case.race:
+            goal = (1 + cases.GOAL) * in_new_process(lowest_loss, case, path)
+            for name in names:
+                sweeps = in_new_process(sweeps_to_goal, case, name, path, goal)
+                runs[name] = replace(case, length=sweeps)
         for name in names * arguments.rounds:
             # A slow peer's time is steady enough after one round.
             if name not in best or best[name].seconds < 3:
-                timing = in_new_process(measure, case, name, arguments.device, path)
+                timing = in_new_process(measure, runs[name], name, arguments.device, path)
                 if timing is not None:
                     best[name] = min(timing, best.get(name, timing))
     times = ", ".join(f"{name} {1e3 * timing.seconds:.4g}" for name, timing in best.items())

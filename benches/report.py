@@ -13,6 +13,9 @@ TITLES = {
     "cp": f"CP, {SWEEPS['cp']} sweeps",
     "tucker": f"Tucker, {SWEEPS['tucker']} sweeps",
     "kmeans": f"k-means, {SWEEPS['kmeans']} sweeps",
+    "nonnegative": f"Nonnegative CP, {SWEEPS['nonnegative']} sweeps unless stated",
+    "missing": f"CP with missing cells, {SWEEPS['missing']} sweeps unless stated",
+    "nmf": "NMF",
     "starts": f"{STARTS} CP starts to convergence, defaults",
 }
 

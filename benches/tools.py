@@ -26,8 +26,9 @@ def multiway(case: Case, x: Array, device: str = "cpu") -> Call:
     def sweeps() -> float:
         options: dict[str, Any] = {"device": device, "precision": case.precision, "tol": 0}
         count = case.sweeps
-        model = mw.fit(x, case.kind, case.rank, starts=1, init="random", max_iter=count, **options)
-        if model.iterations < count and x.shape == case.shape:
+        name = {"nonnegative": "nmf", "missing": "cp"}.get(case.kind, case.kind)
+        model = mw.fit(x, name, case.rank, starts=1, init="random", max_iter=count, **options)
+        if model.iterations < count and x.shape == case.shape and not case.race:
             print(f"{case}: multiway settled after {model.iterations} sweeps", file=sys.stderr)
         return model.loss
 
@@ -55,6 +56,28 @@ def tensorly(case: Case, x: Array, line_search: bool = False, device: str | None
 
     tl.set_backend("numpy" if device is None else "pytorch")
     return starts if case.kind == "starts" else sweeps
+
+
+def tensorly_variant(case: Case, x: Array, function: str) -> Call:
+    """One of TensorLy's functions for nonnegative CP, or its `parafac` with a mask."""
+    from tensorly import decomposition
+
+    options: dict[str, Any] = {"n_iter_max": case.sweeps, "init": "random", "random_state": 0}
+    if case.kind == "missing":
+        x, options["mask"] = np.nan_to_num(x), np.isfinite(x).astype(x.dtype)
+    return lambda: tuple(getattr(decomposition, function)(x, case.rank, tol=0, **options))
+
+
+def scikit_learn_nmf(case: Case, x: Array, init: str) -> Call:
+    from sklearn.decomposition import non_negative_factorization
+
+    options = {"init": init, "max_iter": case.sweeps, "tol": 0, "random_state": 0}
+
+    def call() -> Any:
+        scores, parts, _ = non_negative_factorization(x, n_components=case.rank, **options)
+        return np.ones(case.rank), [scores, parts.T]
+
+    return call
 
 
 def pyttb(case: Case, x: Array) -> Call:
@@ -171,6 +194,17 @@ def tools_for(case: Case, device: str) -> dict[str, Tool]:
         tools["scikit-learn, Lloyd"] = partial(scikit_learn, algorithm="lloyd")
         tools["scikit-learn, Elkan"] = partial(scikit_learn, algorithm="elkan")
         return tools
+    if case.kind == "nmf":
+        starts = ("random", "nndsvd", "nndsvda")
+        return tools | {f"scikit-learn, {s}": partial(scikit_learn_nmf, init=s) for s in starts}
+    if case.kind == "missing":
+        return tools | {"TensorLy": partial(tensorly_variant, function="parafac")}
+    if case.kind == "nonnegative":
+        names = {"multiplicative": "non_negative_parafac", "HALS": "non_negative_parafac_hals"}
+        return tools | {
+            f"TensorLy, {name}": partial(tensorly_variant, function=function)
+            for name, function in names.items()
+        }
     tools["TensorLy"] = tensorly
     if case.kind == "starts":
         return tools | {"TensorLy, line search": partial(tensorly, line_search=True)}

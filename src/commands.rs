@@ -2,13 +2,15 @@
 
 use serde::Serialize;
 
+use crate::data::with_axes;
 use crate::reduction::{self, Model, Simulation};
 use crate::search::{Monitor, Silent};
-use crate::{Dense, Error, FitOptions, Result, SimulateOptions};
+use crate::{Dense, Error, FitOptions, Input, NpyFile, Result, SimulateOptions};
 
 const MAX_THREADS: usize = 4096;
 
-/// Fits a model to an array of 2 to 8 modes, of any number type and memory order.
+/// Fits a model to an array of 2 to 8 modes, of any number type and memory order. NaN is a
+/// missing cell. [`Dense`] adds weights and names.
 ///
 /// ```
 /// use multiway::{Core, FitOptions, Mode};
@@ -31,9 +33,19 @@ pub fn fit_with<'a>(
     options: &FitOptions,
     monitor: &dyn Monitor,
 ) -> Result<Model> {
-    let data = data.into();
-    let settings = options.settings(&data.shape())?;
-    let model = on_threads(options.threads, || reduction::fit(&data, &settings, monitor))?;
+    let file = options.weights.as_ref().and_then(Input::path).map(NpyFile::open).transpose()?;
+    let data = with_axes(data.into(), &options.axis)?;
+    let (excluded, settings) = options.settings(&data)?;
+    let mut model = on_threads(options.threads, || {
+        let data = match (&file, &options.weights) {
+            (Some(file), _) => data.with_weights(file.array()?)?,
+            (_, Some(Input::Array(weights))) => data.with_weights(weights)?,
+            _ => data,
+        };
+        reduction::fit(&data.without(&excluded), &settings, monitor)
+    })?;
+    model.preprocessing.excluded =
+        excluded.into_iter().enumerate().filter(|(_, list)| !list.is_empty()).collect();
     Ok(Model { options: record(options), ..model })
 }
 
@@ -49,8 +61,8 @@ pub fn fit_with<'a>(
 /// # Ok::<(), multiway::Error>(())
 /// ```
 pub fn simulate(options: &SimulateOptions) -> Result<Simulation> {
-    let (spec, _) = options.model.expand(&options.shape)?;
-    let mut simulation = reduction::simulate(&spec, &options.shape, options.noise, options.seed)?;
+    let (spec, _) = options.model.expand(&options.shape, |_| Ok(()))?;
+    let mut simulation = reduction::simulate(&spec, options)?;
     simulation.truth.options = record(options);
     Ok(simulation)
 }

@@ -49,16 +49,11 @@ pub enum Error {
         clusters: usize,
     },
 
-    /// A cell is infinite or NaN.
-    #[error(
-        "cell {index:?} is {}; replace it with a finite number or leave out its element",
-        if .value.is_nan() { "NaN, and missing cells cannot be fitted" } else { "infinite" }
-    )]
-    NonFiniteCell {
+    /// A cell is infinite.
+    #[error("cell {index:?} is infinite; make it finite, or NaN if it is missing")]
+    InfiniteCell {
         /// The cell's index in each mode.
         index: Vec<usize>,
-        /// What it holds.
-        value: f64,
     },
 
     /// The operating system refused to read or write a file.

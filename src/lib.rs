@@ -1,6 +1,6 @@
 //! Reduces multiway data: clusters some modes of an array and finds components in others.
 //!
-//! PCA, CP, Tucker, k-means, multimode partitioning and their hybrids are one model, fitted by
+//! PCA, NMF, CP, Tucker, k-means, multimode partitioning and their hybrids are one model, fitted by
 //! one engine on a GPU or on the CPU.
 //!
 //! ```
@@ -34,11 +34,15 @@ mod search;
 
 pub use backend::{Device, Precision};
 pub use commands::{fit, fit_with, simulate};
-pub use data::{Dense, Element, MAX_MODES, ModeNames, Preprocessing, Real};
+pub use data::{Axis, Dense, Element, ForMode, MAX_MODES, ModeNames, Preprocessing, Real, Scatter};
 pub use error::{Error, Result};
 pub use io::NpyFile;
-pub use options::{FitOptions, Init, Link, Loss, ModelOptions, SimulateOptions};
+pub use options::{
+    FitOptions, ImputeOptions, Init, Input, Link, Loss, ModelOptions, PredictOptions,
+    SimulateOptions,
+};
 pub use reduction::{
-    Core, Mode, Model, PRESETS, Preset, Reduced, Repairs, Simulation, Spec, Summary,
+    Constraints, Core, Entry, Imputation, Mode, Model, PRESETS, Preset, Reduced, Repairs,
+    Simulation, Spec, Summary, UNASSIGNED,
 };
 pub use search::{Monitor, Progress, Silent};

@@ -51,6 +51,18 @@ pub fn orthonormal_basis(matrix: ArrayView2<'_, f64>, count: usize) -> Array2<f6
     from_faer(basis.as_ref())
 }
 
+/// The matrix with orthonormal columns that is nearest to a tall one: U Vᵀ of its SVD.
+pub fn polar(matrix: &Array2<f64>) -> Result<Array2<f64>> {
+    let largest = matrix.fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
+    let svd = to_faer(&(matrix / largest)).thin_svd().map_err(|_| Error::overflow())?;
+    Ok(from_faer(svd.U()).dot(&from_faer(svd.V()).t()))
+}
+
+/// `array ×ₙ matrix`: the matrix times the unfolding in `mode`.
+pub fn mode_times(array: &ArrayD<f64>, mode: usize, matrix: ArrayView2<'_, f64>) -> ArrayD<f64> {
+    folded(matrix.dot(&unfolded(array, mode)), array.shape(), mode)
+}
+
 /// ‖a − b‖², in several running sums that the compiler turns into vectors.
 pub fn squared_distance(a: ArrayView1<'_, f64>, b: ArrayView1<'_, f64>) -> f64 {
     let (a, b) = (a.as_standard_layout(), b.as_standard_layout());

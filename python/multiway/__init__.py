@@ -8,21 +8,37 @@
 """
 
 from . import _native, kernels
-from ._commands import FitWarning, Simulation, bench, devices, fit, models, simulate
+from ._commands import (
+    FitWarning,
+    Imputation,
+    Prediction,
+    Simulation,
+    bench,
+    devices,
+    fit,
+    impute,
+    models,
+    predict,
+    simulate,
+)
 from ._model import Model, from_pyttb, from_tensorly, load
 
 __version__ = _native.VERSION
 __all__ = [
     "FitWarning",
+    "Imputation",
     "Model",
+    "Prediction",
     "Simulation",
     "bench",
     "devices",
     "fit",
     "from_pyttb",
     "from_tensorly",
+    "impute",
     "kernels",
     "load",
     "models",
+    "predict",
     "simulate",
 ]

@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
+from . import _flags, _native
 from ._arrays import Path, as_array, cells, is_a
-from ._model import Model, from_pyttb, from_tensorly
-from ._names import mode_number, names_of
+from ._model import Model, from_pyttb, from_tensorly, load
+from ._names import align, mode_number, names_of
 from ._progress import Progress
 
 Sizes: TypeAlias = int | str | Iterable[int]
@@ -23,17 +23,6 @@ Modes: TypeAlias = int | str | Iterable[int | str]
 
 class FitWarning(UserWarning):
     """Something to know before trusting a model, such as that it has not converged."""
-
-
-def _flags(**keywords: Any) -> list[str]:
-    """Keywords as the program's flags. None and empty lists leave the default."""
-    flags = []
-    for keyword, value in keywords.items():
-        listed = isinstance(value, Iterable) and not isinstance(value, str)
-        items = list(value) if listed and getattr(value, "ndim", None) != 0 else [value]
-        if value is not None and items:
-            flags.append(f"--{keyword.replace('_', '-')}={','.join(map(str, items))}")
-    return flags
 
 
 def _mode_numbers(modes: Modes | None, names: list[str | None]) -> list[int]:
@@ -64,8 +53,16 @@ def fit(
     *,
     modes: str | Iterable[str] | None = None,
     core: str | None = None,
+    nonnegative: bool = False,
+    fixed: Any = None,
+    span: Any = None,
+    core_pattern: Any = None,
     link: str | None = None,
     loss: str | None = None,
+    weights: Any = None,
+    axis: Any = None,
+    exclude: Any = None,
+    scatter: Any = None,
     center: Modes | None = None,
     scale: Modes | None = None,
     starts: int | str | None = None,
@@ -87,12 +84,23 @@ def fit(
     Args:
         data: A NumPy array of any real type and layout, a DataArray, a DataFrame, or the path of
             a .npy file. It is read in place where it is contiguous, so do not change it meanwhile.
-        model: "cp", "tucker", "pca", "kmeans", "partition" or "reduced-kmeans".
+            A cell that is NaN or masked is missing.
+        model: "cp", "tucker", "pca", "nmf", "kmeans" or another that `models` lists.
         rank: Its numbers of components or clusters.
-        modes: Any other model, as in "partition:4,components:2,full".
-        core: How the `modes` are linked: "free" or "diagonal".
+        modes: Any other model, as in "partition:4,components:2+nonnegative,full".
+        core: How the `modes` are linked: "free", "diagonal", "nonnegative" or "binary".
+        nonnegative: Short for "+nonnegative" on every components mode.
+        fixed: Factors to hold as they are, as in {1: spectra}.
+        span: Covariates whose span a factor must lie in, as in {0: design}.
+        core_pattern: An array of the core's shape. The core is 0 wherever it is.
         link: "product".
         loss: "l2".
+        weights: An array of the data's shape, or its file, with a weight for each cell.
+        axis: Evenly spaced values for a mode's elements, as in {1: (250, 450)}.
+        exclude: Elements to leave out, by name, axis value or else number, as in
+            {0: [2, 7], "emission": slice(None, 260)}. A slice includes both of its ends.
+        scatter: Blank the Rayleigh and Raman bands: True, a width in nm, or a dict of
+            "rayleigh", "raman", "second", "shift", "emission" and "excitation".
         center: Subtract the means across these modes, by number or name.
         scale: Then scale each element of these modes to a root mean square of 1.
         starts: The number of starts; by default chosen from the model and the data's size.
@@ -117,7 +125,7 @@ def fit(
     """
     names, start = names_of(data), _start(init)
     mode_names = [mode["name"] for mode in names or []]
-    flags = _flags(
+    flags = _flags.flags(
         model=model,
         rank=rank,
         modes=modes,
@@ -135,17 +143,24 @@ def fit(
         precision=precision,
         threads=threads,
     )
-    source = data if isinstance(data, (str, os.PathLike)) else cells(as_array(data))
+    in_files, matrices = _flags.matrices(fixed, span, core_pattern)
+    flags += in_files + _flags.axis_flags(axis) + _flags.exclude_flags(exclude)
+    flags += _flags.scatter_flags(scatter) + ["--nonnegative"] * bool(nonnegative)
+    if _flags.is_path(weights):
+        flags, weights = [*flags, f"--weights={os.fspath(weights)}"], None
+    elif weights is not None:
+        own, weights = names_of(weights), as_array(weights)
+        weights = cells(align(weights, own, names, None) if own and names else weights)
+    extras = {
+        "start": None if start is None else start._handle,
+        "names": None if names is None else json.dumps(names),
+        "weights": weights,
+        "matrices": matrices,
+    }
+    source = data if _flags.is_path(data) else cells(as_array(data))
     progress = Progress(quiet)
     try:
-        handle, interruption = _native.fit(
-            source,
-            flags,
-            None if start is None else start._handle,
-            None if names is None else json.dumps(names),
-            output,
-            progress,
-        )
+        handle, interruption = _native.fit(source, flags, extras, output, progress)
     finally:
         progress.clear()
     fitted = Model(handle)
@@ -160,6 +175,72 @@ def fit(
     for warning in fitted.warnings:
         warnings.warn(warning, FitWarning, stacklevel=2)
     return fitted
+
+
+def _save(output: Path | None, array: NDArray[Any], inputs: list[Any]) -> None:
+    if output is not None:
+        _native.save_array(output, array, [path for path in inputs if _flags.is_path(path)])
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """New elements' `scores` or their `labels`. As an array it is the one that is not None."""
+
+    scores: NDArray[np.float64] | None
+    labels: NDArray[np.int64] | None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.labels if self.scores is None else self.scores, dtype)
+
+
+def predict(
+    model: Model | Path, data: Any, *, mode: int | str = 0, output: Path | None = None
+) -> Prediction:
+    """The scores or clusters of the elements of `mode` in `data`. See `Model.transform`.
+
+    Args:
+        model: A Model, or its file.
+        output: Also write the result to this .npy file.
+    """
+    placed = (model if isinstance(model, Model) else load(model)).transform(data, mode)
+    _save(output, placed, [model, data])
+    return Prediction(placed, None) if placed.ndim == 2 else Prediction(None, placed)
+
+
+@dataclass(frozen=True, eq=False)
+class Imputation:
+    """The `data` with `filled` cells from the model, and `unfilled` ones that are still NaN."""
+
+    data: NDArray[np.float64]
+    filled: int
+    unfilled: int
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.data, dtype)
+
+
+def impute(
+    model: Model | Path,
+    data: Any,
+    *,
+    mode: int | str = 0,
+    draws: int | str | None = None,
+    seed: int | str | None = None,
+    output: Path | None = None,
+) -> Imputation:
+    """Fills the missing cells of `data`. See `Model.impute`.
+
+    Args:
+        model: A Model, or its file.
+        draws: Make so many copies along a new first mode, with noise of the residuals' size in
+            the filled cells.
+        seed: The same seed gives the same draws.
+        output: Also write the result to this .npy file.
+    """
+    fitted = model if isinstance(model, Model) else load(model)
+    filled, counts = fitted._fill(data, mode, _flags.flags(draws=draws, seed=seed))
+    _save(output, filled, [model, data])
+    return Imputation(filled, **counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,8 +266,10 @@ def simulate(
     *,
     modes: str | Iterable[str] | None = None,
     core: str | None = None,
+    nonnegative: bool = False,
     link: str | None = None,
     noise: float | str | None = None,
+    missing: float | str | None = None,
     seed: int | str | None = None,
     precision: str = "f64",
     output: Path | None = None,
@@ -196,12 +279,13 @@ def simulate(
 
     Args:
         noise: The root mean square of the noise, relative to that of the signal.
+        missing: The share of cells to replace by NaN.
         seed: The same seed gives the same data.
         precision: The type of the data: "f64" or "f32".
         output: Also write the data to this .npy file, and the truth beside it.
         truth: Write the planted model to this file.
     """
-    flags = _flags(
+    flags = _flags.flags(
         shape=shape,
         model=model,
         rank=rank,
@@ -209,8 +293,10 @@ def simulate(
         core=core,
         link=link,
         noise=noise,
+        missing=missing,
         seed=seed,
     )
+    flags += ["--nonnegative"] * bool(nonnegative)
     data, handle = _native.simulate(flags, output, truth, precision)
     dtype = np.float32 if precision.lower() == "f32" else np.float64
     return Simulation(data.astype(dtype, copy=False), Model(handle))
@@ -240,7 +326,7 @@ def bench(
     threads: int | str | None = None,
 ) -> SimpleNamespace:
     """Times the kernels and whole fits, as `rows`, beside the limits of the `devices`."""
-    flags = _flags(
+    flags = _flags.flags(
         shape=shape, rank=rank, only=only, device=device, precision=precision, threads=threads
     )
     return SimpleNamespace(**json.loads(_native.bench(flags)))

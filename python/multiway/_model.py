@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arrays import Path, Reals, as_array, cells
+from ._arrays import Path, Reals, as_array, cells, is_a
 from ._names import UNNAMED, ModeNames, Name, align, as_index, mode_number, names_of
 
 
@@ -23,26 +23,36 @@ class Model:
     shape: tuple[int, ...]
     """The shape of the data."""
     factors: list[Reals | None]
-    """Elements x components, for each `components` mode. The columns have unit length."""
+    """Elements x rank, for each `components` or `overlap` mode. NaN for an unobserved element."""
     labels: list[NDArray[np.int64] | None]
-    """Each element's cluster, for each `partition` mode."""
+    """Each element's cluster, for each `partition` mode; -1 for none."""
     core: Reals
     """The core. A diagonal one is the vector of its diagonal: the weights."""
     mode_names: list[str | None]
     """What the data called its modes."""
     element_names: list[list[Name] | None]
     """What the data called each mode's elements."""
+    excluded: list[list[int]]
+    """The numbers of the elements that were left out. Every other size is of those that remain."""
+    blanked: NDArray[np.bool_] | None
+    """True in the scatter bands, with size 1 in the other modes."""
+    unobserved: list[list[int]]
+    """The elements that had no observed cell."""
     offsets: list[Reals | None]
     """The means that were subtracted, for each mode centred across."""
     scales: list[Reals | None]
     """What each element was then divided by, for each scaled mode."""
     loss: float
-    """The sum of squared residuals of the preprocessed data."""
+    """The weighted sum of squared residuals over the observed cells of the preprocessed data."""
     explained: float
     """1 - loss / the sum of squares."""
     explained_centered: float
     """The same about the mean that one cluster, or a constant, would fit."""
     objective: float
+    """The loss plus any penalties, or the criterion of factorial k-means."""
+    root_mean_square: float
+    missing_cells: int
+    weighted: bool
     iterations: int
     finishing_iterations: int
     converged: bool
@@ -63,9 +73,14 @@ class Model:
     def __init__(self, handle: _native.Handle) -> None:
         """Models come from `fit`, `load`, `simulate`, `from_tensorly` and `from_pyttb`."""
         self._handle = handle
-        summary, names, self.options = json.loads(handle.describe())
+        summary, names, self.options, excluded = json.loads(handle.describe())
         vars(self).update(summary)
         self.shape = tuple(self.shape)
+        self.excluded, self.unobserved = (
+            [lists.get(str(mode), []) for mode in range(len(self.shape))]
+            for lists in (excluded, summary["unobserved"])
+        )
+        self.blanked = handle.blanked()
         self.warnings = [_native.in_keywords(warning) for warning in self.warnings]
         self._names: list[ModeNames] = names or [UNNAMED] * len(self.shape)
         self.mode_names = [mode["name"] for mode in self._names]
@@ -75,7 +90,7 @@ class Model:
         self.labels = [part if part is not None and part.ndim == 1 else None for part in reduced]
         self.offsets, self.scales = handle.preprocessing()
         # They are copies: changing one would not change what is saved or rebuilt.
-        for array in (self.core, *reduced, *self.offsets, *self.scales):
+        for array in (self.core, self.blanked, *reduced, *self.offsets, *self.scales):
             if array is not None:
                 array.flags.writeable = False
 
@@ -90,14 +105,15 @@ class Model:
         self._handle.save(path)
 
     def reconstruct(self) -> Reals:
-        """The model's value of every cell, in the data's own units."""
+        """The model's value of every cell, in the data's own units; NaN where it has none."""
         return self._handle.reconstruct()
 
     def transform(self, new: Any, mode: int | str = 0) -> NDArray[Any]:
         """The scores or clusters of new elements of `mode`, with everything else held fixed.
 
-        `new` has the data's shape but for that mode, and the data's own units. Where both have
-        names, the modes and the other modes' elements are matched by name.
+        `new` has the data's shape but for that mode, with or without the excluded elements, and
+        the data's own units. It may have missing cells. Where both have names, the modes and the
+        other modes' elements are matched by name.
         """
         number = mode_number(mode, self.mode_names)
         if isinstance(new, (str, os.PathLike)):
@@ -106,6 +122,36 @@ class Model:
         if names is not None:
             array = align(array, names, self._names, number)
         return self._handle.transform(cells(array), number)
+
+    predict = transform
+
+    def impute(self, data: Any, mode: int | str = 0) -> Any:
+        """A copy of `data` with the model's values in its missing and its blanked cells.
+
+        The elements of `mode` get their scores as in `transform`, so they may be the fitted ones
+        or new ones. A DataArray or a DataFrame keeps its type. What the model can say nothing
+        about stays NaN.
+        """
+        filled = self._fill(data, mode, [])[0]
+        if is_a(data, "pandas", "DataFrame"):
+            return type(data)(filled, data.index, data.columns)
+        return data.copy(data=filled) if is_a(data, "xarray", "DataArray") else filled
+
+    def _fill(self, data: Any, mode: int | str, flags: list[str]) -> tuple[Reals, dict[str, int]]:
+        number, names = mode_number(mode, self.mode_names), names_of(data)
+        flags = [*flags, f"--mode={number}"]
+        if names is None:
+            source = data if isinstance(data, (str, os.PathLike)) else cells(as_array(data))
+            filled, counts = self._handle.impute(source, flags)
+            return filled, json.loads(counts)
+        array = as_array(data)
+        places = align(np.arange(array.size).reshape(array.shape), names, self._names, number)
+        filled, counts = self._handle.impute(cells(array.ravel()[places]), flags)
+        draws = filled.shape[: filled.ndim - array.ndim]
+        whole = np.tile(array.astype(np.float64).ravel(), (*draws, 1))
+        whole[..., places] = filled
+        unfilled = int(np.isnan(whole).sum() // np.prod(draws))
+        return whole.reshape(*draws, *array.shape), json.loads(counts) | {"unfilled": unfilled}
 
     def to_pandas(self, mode: int | str = 0) -> Any:
         """A mode's scores as a DataFrame, or its clusters as a Series, indexed by name."""
@@ -172,8 +218,8 @@ class Model:
         for mode in range(first, len(self.shape)):
             factor, labels = self.factors[mode], self.labels[mode]
             if factor is None:
-                identity = np.eye(self.core.shape[mode % self.core.ndim])
-                factor = identity if labels is None else identity[labels]
+                columns = np.arange(self.core.shape[mode % self.core.ndim])
+                factor = np.equal.outer(columns if labels is None else labels, columns) * 1.0
             matrices.append(factor.copy())
         return matrices
 

@@ -64,7 +64,7 @@ def mode_number(mode: int | str, names: Sequence[str | None]) -> int:
 
 
 def align(
-    array: NDArray[Any], names: list[ModeNames], fitted: list[ModeNames], free: int
+    array: NDArray[Any], names: list[ModeNames], fitted: list[ModeNames], free: int | None
 ) -> NDArray[Any]:
     """New data with its modes, and the elements of all but the `free` one, in the fitted order."""
     if len(names) != len(fitted):
@@ -82,7 +82,7 @@ def align(
         if absent or len(places) < len(found):
             problem = f"lacks {absent[0]!r}" if absent else "repeats a name"
             raise ValueError(
-                f"mode {mode} of the new data {problem}; give the fitted elements, "
+                f"mode {mode} of the array {problem}; give the fitted elements, "
                 "or a plain array to match by position"
             )
         array = array.take([places[name] for name in wanted], axis=mode)

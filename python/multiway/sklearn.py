@@ -1,5 +1,7 @@
 """The models as scikit-learn estimators. Mode 0 holds the samples, and X may have up to 8 modes.
 
+NaN in X is a missing cell.
+
 >>> from sklearn.datasets import load_digits
 >>> from multiway.sklearn import Tucker
 >>> Tucker(rank=(12, 4, 4)).fit_transform(load_digits().images).shape
@@ -27,9 +29,9 @@ from ._commands import Modes, fit
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["CP", "PCA", "KMeans", "Partition", "ReducedKMeans", "Tucker"]
+__all__ = ["CP", "NMF", "PCA", "KMeans", "Partition", "ReducedKMeans", "Tucker"]
 
-_TYPES = [np.float64, np.float32]
+_CHECKS = {"dtype": [np.float64, np.float32], "allow_nd": True, "ensure_all_finite": "allow-nan"}
 
 
 @dataclass(repr=False, eq=False)
@@ -52,10 +54,16 @@ class _Estimator(BaseEstimator):
         """The model's name and its ranks, for data of so many `modes`."""
         raise NotImplementedError
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def fit(self, X: Any, y: object = None) -> "Self":
         """Fits the model, and keeps it as `model_`."""
-        X = validate_data(self, X, dtype=_TYPES, allow_nd=True)
+        X = validate_data(self, X, **_CHECKS)
         options = {name: getattr(self, name) for name in _Estimator._get_param_names()}
+        options["nonnegative"] = getattr(self, "nonnegative", False)
         seed = options.pop("random_state")
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -68,9 +76,7 @@ class _Estimator(BaseEstimator):
 
     def _place(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
-        return self.model_.transform(
-            validate_data(self, X, dtype=_TYPES, allow_nd=True, reset=False)
-        )
+        return self.model_.transform(validate_data(self, X, reset=False, **_CHECKS))
 
     def _profiles(self) -> Reals:
         """A sample's cells for each component or cluster of mode 0, before undoing the scaling."""
@@ -146,7 +152,7 @@ class _Clusters(ClusterMixin, _Estimator):
     def score(self, X: Any, y: object = None) -> float:
         """Minus the sum of squared distances from the samples to their clusters' centres."""
         labels = self.predict(X)
-        return -float(np.square(np.asarray(X) - self.cluster_centers_[labels]).sum())
+        return -float(np.nansum(np.square(np.asarray(X) - self.cluster_centers_[labels])))
 
 
 def _listed(sizes: int | Sequence[int]) -> list[int]:
@@ -158,6 +164,7 @@ class CP(_Components):
     """CP, also called PARAFAC, with `rank` components."""
 
     rank: int = 2
+    nonnegative: bool = False
 
     def _named(self, modes: int) -> tuple[str, list[int]]:
         return "cp", [self.rank]
@@ -168,6 +175,7 @@ class Tucker(_Components):
     """The Tucker model, with one `rank` for all modes or one for each."""
 
     rank: int | Sequence[int] = 2
+    nonnegative: bool = False
 
     def _named(self, modes: int) -> tuple[str, list[int]]:
         return "tucker", _listed(self.rank)
@@ -181,6 +189,16 @@ class PCA(_Components):
 
     def _named(self, modes: int) -> tuple[str, list[int]]:
         return "pca", [self.n_components]
+
+
+@dataclass(repr=False, eq=False)
+class NMF(_Components):
+    """Nonnegative matrix factorisation; with more modes, nonnegative CP."""
+
+    n_components: int = 2
+
+    def _named(self, modes: int) -> tuple[str, list[int]]:
+        return "nmf", [self.n_components]
 
 
 @dataclass(repr=False, eq=False)

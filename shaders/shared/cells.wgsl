@@ -14,7 +14,7 @@ override ALIGNED: bool;
 fn load_quad(first: u32, offsets: vec4<u32>) -> quad {
     let at = first + offsets;
     if ALIGNED {
-        return quad_in(quads[at.x / 4u]);
+        return quad_in(quads[at.x / CELLS_PER_QUAD_WORD], at.x);
     }
     return quad(cell(at.x), cell(at.y), cell(at.z), cell(at.w));
 }

@@ -1,4 +1,4 @@
-// The array X that a kernel reads, in either of the two forms `data_real` and `data_f16`.
+// The array X that a kernel reads, in one of the forms `data_real`, `data_f16` and `data_mask`.
 
 @group(0) @binding(1) var<storage, read> words: array<word>;
 

@@ -10,12 +10,17 @@ use ndarray::{Array2, ArrayD, ArrayRef, Dimension};
 use rayon::prelude::*;
 
 use super::gpu::Buffer;
-use crate::data::{Element, Real, describe_shape, same_type};
+use crate::data::{Element, Real, describe_shape, same_type, vectorised};
 use crate::{Error, Result};
+
+/// Cells that a thread converts at a time.
+const PIECE: usize = 1 << 16;
 
 /// What a block's cells are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
+    /// Zeros and ones, a bit each: which cells were observed.
+    Mask,
     /// Half precision, in which a GPU can store the data that its kernels read.
     F16,
     /// Single precision.
@@ -30,9 +35,21 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Bytes per cell.
+    /// The bytes of so many cells, in whole words of four.
+    pub(super) fn bytes_for(self, cells: usize) -> usize {
+        let bytes = if self == Self::Mask { cells.div_ceil(8) } else { cells * self.bytes() };
+        bytes.next_multiple_of(4)
+    }
+
+    /// Whether only the data that a kernel reads can be stored so.
+    pub(super) fn is_packed(self) -> bool {
+        matches!(self, Self::Mask | Self::F16)
+    }
+
+    /// Bytes per cell, rounded up.
     pub fn bytes(self) -> usize {
         match self {
+            Self::Mask => 1,
             Self::F16 => 2,
             Self::F64 => 8,
             _ => 4,
@@ -61,7 +78,7 @@ pub struct Block<'a> {
 }
 
 enum Storage<'a> {
-    /// Words of four bytes: f32, indices, or pairs of f16.
+    /// Words of four bytes: f32, indices, pairs of f16, or a mask from the lowest bit up.
     Narrow(Cow<'a, [u32]>),
     Wide(Cow<'a, [f64]>),
     Device(Arc<Buffer>),
@@ -124,7 +141,7 @@ impl<'a> Block<'a> {
         let cells = checked_cells(shape)?;
         let storage = match kind {
             Kind::F64 => Storage::Wide(crate::memory::zeros(cells).into()),
-            _ => Storage::Narrow(crate::memory::zeros((cells * kind.bytes()).div_ceil(4)).into()),
+            _ => Storage::Narrow(crate::memory::zeros(kind.bytes_for(cells) / 4).into()),
         };
         Ok(Self { shape: shape.to_vec(), kind, storage })
     }
@@ -175,7 +192,7 @@ impl<'a> Block<'a> {
     pub fn to_vec(&self) -> Result<Vec<f64>> {
         Ok(match self.kind {
             Kind::F64 => self.values::<f64>()?.to_vec(),
-            Kind::F16 => self.borrowed()?.converted(Kind::F32)?.to_vec()?,
+            Kind::Mask | Kind::F16 => self.borrowed()?.converted(Kind::F32)?.to_vec()?,
             Kind::F32 => self.values::<f32>()?.iter().map(|&cell| cell.into()).collect(),
             Kind::Index { .. } => self.indices()?.iter().map(|&cell| cell.into()).collect(),
         })
@@ -279,7 +296,6 @@ impl<'a> Block<'a> {
 
     /// This host block with its real numbers as `real`.
     pub fn converted(self, real: Kind) -> Result<Self> {
-        const PIECE: usize = 1 << 16;
         checked_cells(&self.shape)?;
         match (self.kind, real) {
             (Kind::F32, Kind::F64) => Self::new(&self.shape, self.to_vec()?),
@@ -303,11 +319,54 @@ impl<'a> Block<'a> {
                 pieces.for_each(|(halves, cells)| halves.convert_to_f32_slice(cells));
                 Ok(widened)
             }
-            (Kind::F16, Kind::F64) | (Kind::F64, Kind::F16) => {
+            (Kind::F32, Kind::Mask) => self.packed(),
+            (Kind::Mask, Kind::F32) => self.unpacked::<f32>(),
+            (Kind::Mask, Kind::F64) => self.unpacked::<f64>(),
+            (Kind::F16, Kind::F64) | (Kind::F64, Kind::F16 | Kind::Mask) => {
                 self.converted(Kind::F32)?.converted(real)
             }
             _ => Ok(self),
         }
+    }
+
+    /// The words of a host mask.
+    pub(super) fn words(&self) -> Result<&[u32]> {
+        self.expect(Kind::Mask)?;
+        Ok(bytemuck::cast_slice(self.bytes()?))
+    }
+
+    fn packed(&self) -> Result<Self> {
+        let mut mask = Block::zeros(Kind::Mask, &self.shape)?;
+        let words =
+            bytemuck::cast_slice_mut::<_, u32>(mask.bytes_mut()?).par_chunks_mut(PIECE / 32);
+        words.zip(self.values::<f32>()?.par_chunks(PIECE)).for_each(|(words, cells)| {
+            let pack = |cells: &[f32]| {
+                (0..).zip(cells).fold(0, |word, (bit, &cell)| word | u32::from(cell != 0.0) << bit)
+            };
+            let (whole, rest) = cells.as_chunks::<32>();
+            vectorised(
+                pulp::Arch::new(),
+                #[inline(always)]
+                || words.iter_mut().zip(whole).for_each(|(word, cells)| *word = pack(cells)),
+            );
+            words[whole.len()..].fill(pack(rest));
+        });
+        Ok(mask)
+    }
+
+    fn unpacked<T: Real>(&self) -> Result<Self> {
+        let nibbles: [[T; 4]; 16] = std::array::from_fn(|bits| {
+            std::array::from_fn(|bit| T::from_f64((bits >> bit & 1) as f64))
+        });
+        let mut cells = crate::memory::zeros::<T>(self.cells().next_multiple_of(32));
+        let pieces = cells.as_chunks_mut::<32>().0.par_iter_mut().zip(self.words()?);
+        pieces.with_min_len(PIECE / 32).for_each(|(cells, word)| {
+            for (place, quad) in cells.as_chunks_mut().0.iter_mut().enumerate() {
+                *quad = nibbles[(word >> (4 * place) & 15) as usize];
+            }
+        });
+        cells.truncate(self.cells());
+        Self::new(&self.shape, cells)
     }
 }
 

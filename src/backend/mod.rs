@@ -176,7 +176,7 @@ pub trait Backend: Send + Sync {
     ) -> Result<Block<'static>>;
 
     /// `X(n) K`, where K is the Khatri-Rao product of `others`, the factors of all other modes.
-    /// Neither the unfolding nor K is stored.
+    /// Neither the unfolding nor K is stored. `x` may be a [mask](Kind::Mask).
     fn mttkrp(&self, x: &Block<'_>, mode: usize, others: &[&Block<'_>]) -> Result<Block<'static>>;
 
     /// Gives each element of `mode` the cluster of lowest score.

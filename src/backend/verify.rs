@@ -4,8 +4,8 @@ use ndarray::{Array1, Array2, ArrayD};
 use rand::RngExt;
 use serde::Serialize;
 
-use super::{Array, Backend, Block, Decomposition, Factor, Query, Reference};
-use crate::data::with_size;
+use super::{Array, Backend, Block, Decomposition, Factor, Kind, Query, Reference, Storage};
+use crate::data::{Dense, Source, with_size};
 use crate::random::{Generator, generator, uniform};
 use crate::{Result, linalg};
 
@@ -88,14 +88,23 @@ pub fn verify(backend: &dyn Backend, trials: &[Trial]) -> Result<Vec<Agreement>>
         let cells = uniform(&mut generator(0, index as u64), &trial.shape[..]).mapv(|x| x as f32);
         let tested = Array::with_slab_limit(backend, cells.view(), trial.slab_limit)?;
         let trusted = Array::new(&Reference, cells.view())?;
+        // The share of ones rises through the array, so that both values are the rarer somewhere.
+        let mut threshold = (0..).map(|cell| 1.0 - 2.0 * cell as f64 / cells.len() as f64);
+        let ones = cells.mapv(|cell| Some(f64::from(cell)) > threshold.next());
+        let dense = Dense::from(&ones);
+        let (source, storage) = (Source::new(&dense), Storage::Packed(Kind::Mask));
+        let tested_mask = Array::load(backend, &source, trial.slab_limit, storage)?;
+        let trusted_mask = Array::new(&Reference, ones.view())?;
         for &mode in &trial.modes {
             for (place, (kernel, run)) in KERNELS.into_iter().enumerate() {
-                let results = |array, slab_limit| {
+                let results = |array, mask, slab_limit| {
                     let random = generator(1, (index * 8 + mode) as u64);
-                    run(&mut Case { array, mode, rank: trial.rank, slab_limit, random })
+                    run(&mut Case { array, mask, mode, rank: trial.rank, slab_limit, random })
                 };
-                let (actual, expected) =
-                    (results(&tested, trial.slab_limit)?, results(&trusted, usize::MAX)?);
+                let (actual, expected) = (
+                    results(&tested, &tested_mask, trial.slab_limit)?,
+                    results(&trusted, &trusted_mask, usize::MAX)?,
+                );
                 let error = actual.iter().zip(&expected).map(relative_error).fold(0.0, f64::max);
                 let worst = format!("shape {:?}, mode {mode}, rank {}", trial.shape, trial.rank);
                 let agreement = Agreement { kernel, error, tolerance, worst };
@@ -121,7 +130,7 @@ fn relative_error((actual, expected): (&ArrayD<f64>, &ArrayD<f64>)) -> f64 {
 type Results = Result<Vec<ArrayD<f64>>>;
 type Kernel = (&'static str, fn(&mut Case<'_>) -> Results);
 
-const KERNELS: [Kernel; 13] = [
+const KERNELS: [Kernel; 14] = [
     ("khatri_rao", |case| {
         let others = case.other_factors()?;
         let product =
@@ -136,6 +145,10 @@ const KERNELS: [Kernel; 13] = [
     ("mttkrp", |case| {
         let others = case.other_factors()?;
         case.read(&[&case.array.mttkrp(case.mode, &others.iter().collect::<Vec<_>>())?])
+    }),
+    ("mttkrp of a mask", |case| {
+        let others = case.other_factors()?;
+        case.read(&[&case.mask.mttkrp(case.mode, &others.iter().collect::<Vec<_>>())?])
     }),
     ("diagonal_product", diagonal_product),
     ("gram", gram),
@@ -160,6 +173,8 @@ const KERNELS: [Kernel; 13] = [
 /// An array on one back end, and the source of its operands.
 struct Case<'a> {
     array: &'a Array<'a>,
+    /// Zeros and ones of the same shape.
+    mask: &'a Array<'a>,
     mode: usize,
     rank: usize,
     slab_limit: usize,

@@ -14,6 +14,7 @@ use crate::{Error, FitOptions, NpyFile, Result};
 
 pub const EXAMPLES: &str = "Examples:
   multiway fit eem.npy --model cp --rank 3 -o eem.npz
+  multiway fit eem.npy --model cp --rank 3 --nonnegative --axis 1=250:450 --axis 2=240:300 --scatter
   multiway fit panel.npy --modes partition:4,components:2,full --center 0 --json";
 
 #[derive(Args)]
@@ -33,9 +34,10 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let Arguments { data, output: target, options } = arguments;
     let monitor = Terminal::new(output.quiet);
     let file = NpyFile::open(data)?;
-    target.iter().try_for_each(|target| check_output(target, &[data]))?;
+    let inputs: Vec<_> = options.files().chain([data.as_path()]).collect();
+    target.iter().try_for_each(|target| check_output(target, &inputs))?;
     let model = crate::fit_with(file.array()?, options, &monitor).map_err(|error| match error {
-        Error::NonFiniteCell { .. } => {
+        Error::InfiniteCell { .. } => {
             Error::Format { path: data.clone(), problem: error.to_string() }
         }
         other => other,

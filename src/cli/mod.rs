@@ -1,5 +1,6 @@
 //! The `multiway` program: parse, call, print.
 
+mod apply;
 mod bench;
 mod devices;
 mod fit;
@@ -32,6 +33,10 @@ enum Command {
     /// Fit a model to an array
     #[command(after_help = fit::EXAMPLES)]
     Fit(Box<fit::Arguments>),
+    /// Give new elements their scores or clusters in a fitted model
+    Predict(apply::Predict),
+    /// Fill missing cells from a fitted model
+    Impute(apply::Impute),
     /// Make an array from a random model, and save the truth beside it
     Simulate(simulate::Arguments),
     /// List the named models
@@ -87,6 +92,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     let outcome = match command {
         Command::Fit(arguments) => fit::run(&arguments, output),
+        Command::Predict(arguments) => apply::predict(&arguments, output),
+        Command::Impute(arguments) => apply::impute(&arguments, output),
         Command::Simulate(arguments) => simulate::run(arguments, output),
         Command::Models => models::run(output),
         Command::Devices(arguments) => devices::run(&arguments, output),

@@ -5,10 +5,17 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use ndarray::{ArrayBase, ArrayD, ArrayView, ArrayViewD, Data, Dimension};
+use rayon::prelude::*;
 
-use super::{Element, Real, describe_shape, same_type};
+use super::cells::{Cells, Foreign, Picked};
+use super::{Dropped, Element, ModeNames, Real, describe_shape, same_type};
+use crate::{Error, Result};
 
-/// A dense array that a model can be fitted to. Any ndarray view converts into one.
+/// Weights that a thread checks at a time.
+const PIECE: usize = 1 << 12;
+
+/// A dense array that a model can be fitted to. Any ndarray view converts into one. NaN is a
+/// missing cell.
 ///
 /// A view that is contiguous in some order of its modes is never copied: a Fortran-ordered
 /// array is the same cells with the modes reversed. Inside the crate, an *axis* is a mode's
@@ -19,64 +26,112 @@ pub struct Dense<'a> {
     /// The mode at each axis.
     modes: Vec<usize>,
     cells: Box<dyn Cells + 'a>,
-}
-
-/// Cells in memory order, behind their stored type.
-trait Cells: Send + Sync {
-    fn read(&self, offset: usize, out: &mut [f64]);
-
-    fn cell_bytes(&self) -> usize;
-
-    /// The cells themselves, as whichever of the two types they are stored in.
-    fn native(&self) -> (Option<&[f32]>, Option<&[f64]>) {
-        (None, None)
-    }
-}
-
-impl<E: Element> Cells for Cow<'_, [E]> {
-    fn cell_bytes(&self) -> usize {
-        size_of::<E>()
-    }
-
-    fn read(&self, offset: usize, out: &mut [f64]) {
-        let cells = &self[offset..offset + out.len()];
-        super::vectorised(
-            pulp::Arch::new(),
-            #[inline(always)]
-            || out.iter_mut().zip(cells).for_each(|(out, cell)| *out = cell.to_f64()),
-        );
-    }
-
-    fn native(&self) -> (Option<&[f32]>, Option<&[f64]>) {
-        (same_type(self), same_type(self))
-    }
-}
-
-/// Cells that are misaligned, or in the other byte order.
-struct Foreign<'a, E> {
-    bytes: &'a [u8],
-    swapped: bool,
-    element: PhantomData<E>,
-}
-
-impl<E: Element + Pod> Cells for Foreign<'_, E> {
-    fn cell_bytes(&self) -> usize {
-        size_of::<E>()
-    }
-
-    fn read(&self, offset: usize, out: &mut [f64]) {
-        let cells = self.bytes[offset * size_of::<E>()..].chunks_exact(size_of::<E>());
-        for (out, bytes) in out.iter_mut().zip(cells) {
-            let mut cell: E = bytemuck::pod_read_unaligned(bytes);
-            if self.swapped {
-                bytemuck::bytes_of_mut(&mut cell).reverse();
-            }
-            *out = cell.to_f64();
-        }
-    }
+    /// In the cells' order, and the greatest of them.
+    weights: Option<(Box<dyn Cells + 'a>, f64)>,
+    names: Option<Vec<ModeNames>>,
+    /// By mode, the elements of the user's array that this view leaves out.
+    dropped: Vec<Vec<usize>>,
 }
 
 impl<'a> Dense<'a> {
+    fn new(extents: Vec<usize>, modes: Vec<usize>, cells: Box<dyn Cells + 'a>) -> Self {
+        Self { extents, modes, cells, weights: None, names: None, dropped: Vec::new() }
+    }
+
+    /// The array with a weight for each cell's squared residual. A cell whose weight is 0 or NaN is
+    /// missing, whatever it holds. The weights are copied only if their memory order is another.
+    pub fn with_weights(self, weights: impl Into<Dense<'a>>) -> Result<Self> {
+        let weights = weights.into();
+        if weights.shape() != self.shape() {
+            let [theirs, ours] = [&weights, &self].map(|array| describe_shape(&array.shape()));
+            return Err(Error::Input(format!(
+                "the weights are {theirs}, but the data are {ours}; give a weight for each cell"
+            )));
+        }
+        let heaviest = weights.greatest_weight()?;
+        let cells = if weights.modes == self.modes {
+            weights.cells
+        } else {
+            let copy = weights.to_ndarray().permuted_axes(self.modes.clone());
+            Box::new(copy.iter().copied().collect::<Cow<'_, [f64]>>())
+        };
+        Ok(Self { weights: Some((cells, heaviest)), ..self })
+    }
+
+    fn greatest_weight(&self) -> Result<f64> {
+        let cells = self.cell_count();
+        let of_piece = |first: usize| {
+            let piece = &mut [0.0; PIECE][..PIECE.min(cells - first)];
+            self.read(first, piece);
+            let wrong = piece.iter().position(|&weight| weight < 0.0 || weight.is_infinite());
+            let Some(place) = wrong else { return Ok(piece.iter().copied().fold(0.0, f64::max)) };
+            Err(Error::Input(format!(
+                "the weight of cell {:?} is {}; weights must be finite and at least 0",
+                self.index_of(first + place),
+                piece[place]
+            )))
+        };
+        let pieces: Vec<_> = (0..cells).into_par_iter().step_by(PIECE).map(of_piece).collect();
+        pieces.into_iter().try_fold(f64::MIN_POSITIVE, |most, piece| Ok(most.max(piece?)))
+    }
+
+    /// The array with names for each mode, which options can use and the model keeps.
+    pub fn with_names(self, names: Vec<ModeNames>) -> Result<Self> {
+        ModeNames::check(&names, &self.shape()).and(Ok(Self { names: Some(names), ..self }))
+    }
+
+    pub(crate) fn names(&self) -> Option<&[ModeNames]> {
+        self.names.as_deref()
+    }
+
+    /// A view without some elements. A mode that loses any names the rest, if only by their old
+    /// numbers.
+    pub(crate) fn without(&self, dropped: &Dropped) -> Dense<'_> {
+        let (shape, by_axis) = (self.shape(), self.by_axis(dropped.to_vec()));
+        let pick = |cells| Box::new(Picked::new(cells, &self.extents, &by_axis)) as Box<dyn Cells>;
+        let names =
+            (self.names.is_some() || dropped.iter().any(|list| !list.is_empty())).then(|| {
+                let names = ModeNames::or_none(self.names(), shape.len()).into_iter().enumerate();
+                names.map(|(mode, names)| names.without(shape[mode], &dropped[mode])).collect()
+            });
+        Dense {
+            extents: self
+                .extents
+                .iter()
+                .zip(&by_axis)
+                .map(|(size, list)| size - list.len())
+                .collect(),
+            modes: self.modes.clone(),
+            cells: pick(&*self.cells),
+            weights: self.weights.as_ref().map(|(cells, heaviest)| (pick(&**cells), *heaviest)),
+            names,
+            dropped: dropped.to_vec(),
+        }
+    }
+
+    /// The greatest weight, if there are weights.
+    pub(crate) fn heaviest(&self) -> Option<f64> {
+        self.weights.as_ref().map(|weights| weights.1)
+    }
+
+    /// Converts the weights from `offset` on, if there are any.
+    pub(super) fn read_weights(&self, offset: usize, out: &mut [f64]) {
+        self.weights.iter().for_each(|(cells, _)| cells.read(offset, out));
+    }
+
+    /// Where the cell at `offset` lies in the user's array.
+    pub(super) fn index_of(&self, mut offset: usize) -> Vec<usize> {
+        let mut index = self.extents.clone();
+        for place in index.iter_mut().rev() {
+            (*place, offset) = (offset % *place, offset / *place);
+        }
+        let mut index = self.by_mode(index);
+        for (place, dropped) in index.iter_mut().zip(&self.dropped) {
+            dropped.iter().for_each(|&gap| *place += usize::from(gap <= *place));
+        }
+        index
+    }
+
     /// Reads `bytes` as cells of NumPy's type `descriptor`, with the `modes` in that order in memory.
     pub(crate) fn from_bytes(
         bytes: &'a [u8],
@@ -131,14 +186,14 @@ impl<'a> Dense<'a> {
             Ok(cells) if !swapped => Box::new(Cow::Borrowed(cells)),
             _ => Box::new(Foreign::<E> { bytes, swapped, element: PhantomData }),
         };
-        Self { extents: modes.iter().map(|&mode| shape[mode]).collect(), modes, cells }
+        Self::new(modes.iter().map(|&mode| shape[mode]).collect(), modes, cells)
     }
 
     /// Takes the view's modes in the order `modes`, with a copy unless its memory has that order.
     pub(crate) fn in_order<E: Element>(view: ArrayViewD<'a, E>, modes: Vec<usize>) -> Self {
         let view = view.permuted_axes(modes.clone());
         let cells = view.to_slice().map_or_else(|| view.iter().copied().collect(), Cow::Borrowed);
-        Self { extents: view.shape().to_vec(), modes, cells: Box::new(cells) }
+        Self::new(view.shape().to_vec(), modes, Box::new(cells))
     }
 
     /// The size of each mode.
@@ -181,7 +236,7 @@ impl<'a> Dense<'a> {
     }
 
     /// An array indexed by mode, indexed by axis instead.
-    pub(crate) fn array_by_axis<'v>(&self, array: ArrayViewD<'v, f64>) -> ArrayViewD<'v, f64> {
+    pub(crate) fn array_by_axis<'v, T>(&self, array: ArrayViewD<'v, T>) -> ArrayViewD<'v, T> {
         array.permuted_axes(self.modes.clone())
     }
 

@@ -1,9 +1,13 @@
 //! Arrays as users bring them, and the way their cells are read.
 
+mod cells;
 mod dense;
 mod element;
+mod gaps;
 mod names;
 mod preprocessing;
+mod scatter;
+mod selection;
 mod shape;
 mod source;
 mod survey;
@@ -11,10 +15,14 @@ mod survey;
 pub use dense::Dense;
 pub use element::{Element, Real};
 pub(crate) use element::{same_type, vectorised};
+pub(crate) use gaps::{Dropped, kept, with_gaps, without};
 pub use names::ModeNames;
 pub use preprocessing::Preprocessing;
+pub use scatter::Scatter;
+pub use selection::{Axis, ForMode};
+pub(crate) use selection::{excluded, with_axes};
 pub(crate) use shape::{Fold, Region, describe_shape, with_size};
-pub(crate) use source::Source;
+pub(crate) use source::{Source, View};
 pub(crate) use survey::{Survey, distinct_elements};
 
 /// The most modes that an array may have.

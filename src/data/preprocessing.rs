@@ -1,14 +1,20 @@
-//! The centring and scaling that a model was fitted under.
+//! The cleaning, centring and scaling that a model was fitted under.
 
 use std::collections::BTreeMap;
 
 use ndarray::{Array1, ArrayD, ArrayViewD};
 
-/// What is done to the data before the model applies: all offsets are subtracted, then the
-/// result is divided by all scales.
+/// What is done to the data before the model applies, in the order of the fields.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Preprocessing {
+    /// For each mode that loses any, the elements that are left out. All other sizes and numbers,
+    /// here and in the model, are of the elements that remain.
+    pub excluded: BTreeMap<usize, Vec<usize>>,
+    /// True in the cells that count as missing, with size 1 in the modes that it is constant along.
+    pub blanked: Option<ArrayD<bool>>,
     /// For each mode centred across, the means: the data's shape with size 1 in that mode.
+    /// The mean of no observed cell is NaN.
     pub offsets: BTreeMap<usize, ArrayD<f64>>,
     /// For each scaled mode, the divisor of each element.
     pub scales: BTreeMap<usize, Array1<f64>>,
@@ -17,7 +23,7 @@ pub struct Preprocessing {
 impl Preprocessing {
     /// Whether the data is taken as it is.
     pub fn is_empty(&self) -> bool {
-        self.offsets.is_empty() && self.scales.is_empty()
+        *self == Self::default()
     }
 
     /// Returns preprocessed cells to the data's own units.

@@ -3,14 +3,29 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use ndarray::ArrayViewD;
+use ndarray::{ArrayD, ArrayViewD};
 use rayon::prelude::*;
 
 use super::{Dense, Preprocessing, Real, Region};
 
 /// Cells converted at a time. They stay in the first-level cache between the steps.
-const PIECE: usize = 1024;
+pub const PIECE: usize = 1024;
 const TASK_CELLS: usize = 1 << 15;
+
+/// What a [`Source`] gives for a cell x of weight w. A missing cell has weight 0, and the heaviest 1.
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    /// x, or NaN if it is missing.
+    Cells,
+    /// w·x.
+    Weighted,
+    /// √w·x.
+    Rooted,
+    /// w.
+    Weights,
+    /// 1, or 0 if it is missing.
+    Observed,
+}
 
 /// The data as the kernels see it, by axis. The user's array is never changed or copied whole.
 #[derive(Clone)]
@@ -18,11 +33,17 @@ pub struct Source<'a> {
     data: &'a Dense<'a>,
     steps: Vec<Arc<Step>>,
     multiplier: f64,
+    view: View,
 }
 
 impl<'a> Source<'a> {
-    pub fn new(data: &'a Dense<'a>, preprocessing: &Preprocessing) -> Self {
-        let mut source = Self { data, steps: Vec::new(), multiplier: 1.0 };
+    pub fn new(data: &'a Dense<'a>) -> Self {
+        Self { data, steps: Vec::new(), multiplier: 1.0, view: View::Cells }
+    }
+
+    /// These cells, centred and scaled.
+    pub fn after(&self, preprocessing: &Preprocessing) -> Self {
+        let (data, mut source) = (self.data, self.clone());
         for offsets in preprocessing.offsets.values() {
             source = source.minus(data.array_by_axis(offsets.view()));
         }
@@ -31,6 +52,17 @@ impl<'a> Source<'a> {
             source = source.then(Operation::Multiply, reciprocals.view());
         }
         source
+    }
+
+    /// Also takes the `cells` for missing. They are by mode, with size 1 where they are constant.
+    pub fn blanking(self, cells: &ArrayD<bool>) -> Self {
+        let (data, offsets) = (self.data, cells.mapv(|blank| if blank { f64::NAN } else { 0.0 }));
+        self.minus(data.array_by_axis(offsets.view()))
+    }
+
+    /// The same cells in another view.
+    pub fn view(&self, view: View) -> Self {
+        Self { view, ..self.clone() }
     }
 
     /// Also subtracts `offsets`, which has size 1 in the axes that it is constant along.
@@ -58,7 +90,8 @@ impl<'a> Source<'a> {
 
     /// The user's own cells, if they need no conversion.
     pub fn native<T: Real>(&self) -> Option<&'a [T]> {
-        self.data.native().filter(|_| self.steps.is_empty() && self.multiplier == 1.0)
+        let plain = self.view == View::Cells && self.data.heaviest().is_none();
+        self.data.native().filter(|_| plain && self.steps.is_empty() && self.multiplier == 1.0)
     }
 
     /// The cells of `region` in C order, borrowed where possible.
@@ -87,7 +120,8 @@ impl<'a> Source<'a> {
         });
     }
 
-    /// Fills `out` with the cells from `offset` on, through a `buffer` of the same length.
+    /// Fills `out` with the cells from `offset` on, through a `buffer` of the same length. That is
+    /// at most [`PIECE`].
     pub fn read_run<T: Real>(&self, offset: usize, buffer: &mut [f64], out: &mut [T]) {
         self.data.read(offset, buffer);
         super::vectorised(
@@ -100,11 +134,37 @@ impl<'a> Source<'a> {
                         Operation::Multiply => step.apply(offset, buffer, |x, value| x * value),
                     }
                 }
-                for (out, cell) in out.iter_mut().zip(&*buffer) {
-                    *out = T::from_f64(cell * self.multiplier);
-                }
+                let Some(heaviest) = self.data.heaviest() else {
+                    return self.finish(buffer, |_| 1.0, out);
+                };
+                let (weights, unit) = (&mut [0.0; PIECE][..buffer.len()], heaviest.recip());
+                self.data.read_weights(offset, weights);
+                self.finish(buffer, |place| weights[place] * unit, out);
             },
         );
+    }
+
+    #[inline(always)]
+    fn finish<T: Real>(&self, cells: &[f64], weight: impl Fn(usize) -> f64, out: &mut [T]) {
+        macro_rules! each_cell {
+            ($missing:expr, $observed:expr) => {
+                for (place, (out, &cell)) in out.iter_mut().zip(cells).enumerate() {
+                    let (w, x) = (weight(place), cell * self.multiplier);
+                    *out = T::from_f64(if (w > 0.0) & !x.is_nan() {
+                        $observed(w, x)
+                    } else {
+                        $missing
+                    });
+                }
+            };
+        }
+        match self.view {
+            View::Cells => each_cell!(f64::NAN, |_, x| x),
+            View::Weighted => each_cell!(0.0, |w, x| w * x),
+            View::Rooted => each_cell!(0.0, |w: f64, x| w.sqrt() * x),
+            View::Weights => each_cell!(0.0, |w, _| w),
+            View::Observed => each_cell!(0.0, |_, _| 1.0),
+        }
     }
 }
 

@@ -5,33 +5,39 @@ use std::hash::{DefaultHasher, Hasher};
 
 use rayon::prelude::*;
 
-use super::{Region, Source};
+use super::source::PIECE;
+use super::{Region, Source, View};
 use crate::{Error, Result};
 
-const PIECE: usize = 2048;
 const TASK_CELLS: usize = 1 << 17;
 /// Independent running sums, which the compiler turns into vectors.
 const LANES: usize = 32;
 /// Beyond this magnitude, or below its reciprocal, sums of squares leave the range of f64.
 const MAGNITUDE_LIMIT: f64 = 1e120;
 
-/// Moments of all cells.
+/// Weighted moments of the observed cells.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Survey {
+    /// Σ w.
     count: f64,
+    /// The number of cells that are NaN or weigh nothing.
+    pub missing: usize,
+    /// Whether the cells count for more than each other.
+    pub uneven: bool,
     mean: f64,
     /// The greatest magnitude.
     pub largest: f64,
-    /// Σ (x − mean)².
+    /// Σ w (x − mean)².
     pub centered_squares: f64,
 }
 
 impl Survey {
     /// Reads every cell once, and refuses data that no model could be fitted to.
     pub fn of(source: &Source<'_>) -> Result<Self> {
-        let cells = source.data().cell_count();
+        let (cells, weights) = (source.data().cell_count(), source.view(View::Weights));
+        let weighted = source.data().heaviest().is_some();
         let task = |task: usize| {
-            let (mut buffer, mut converted) = ([0.0; PIECE], [0.0; PIECE]);
+            let [mut buffer, mut converted, mut weighing] = [[0.0; PIECE]; 3];
             let end = cells.min((task + 1) * TASK_CELLS);
             (task * TASK_CELLS..end).step_by(PIECE).try_fold(Self::default(), |survey, offset| {
                 let length = PIECE.min(end - offset);
@@ -40,11 +46,18 @@ impl Survey {
                     source.read_run(offset, &mut buffer[..length], &mut converted[..length]);
                     &converted[..length]
                 });
-                let moments = Self::of_piece(piece);
+                // After one missing cell, more are likely.
+                let whole = (!weighted && survey.missing == 0).then(|| Self::of_piece(piece));
+                let moments = whole.filter(|moments| !moments.mean.is_nan()).unwrap_or_else(|| {
+                    weights.read_run(offset, &mut buffer[..length], &mut weighing[..length]);
+                    Self::of_uneven_piece(piece, &weighing[..length], &mut buffer[..length])
+                });
                 if !moments.mean.is_finite()
-                    && let Some(place) = piece.iter().position(|cell| !cell.is_finite())
+                    && let Some(place) = piece.iter().position(|cell| cell.is_infinite())
                 {
-                    return Err(non_finite(source, offset + place, piece[place]));
+                    return Err(Error::InfiniteCell {
+                        index: source.data().index_of(offset + place),
+                    });
                 }
                 Ok(survey.merge(moments))
             })
@@ -63,37 +76,61 @@ impl Survey {
         Ok(survey)
     }
 
-    /// Σ x².
+    /// Σ w x².
     pub fn squares(&self) -> f64 {
         self.centered_squares + self.count * self.mean * self.mean
     }
 
     pub fn root_mean_square(&self) -> f64 {
-        (self.squares() / self.count).sqrt()
+        (self.squares() / self.count.max(f64::MIN_POSITIVE)).sqrt()
     }
 
     fn of_piece(cells: &[f64]) -> Self {
         super::vectorised(
             pulp::Arch::new(),
             #[inline(always)]
+            || Self::moments(cells, cells, |_| 1.0),
+        )
+    }
+
+    fn of_uneven_piece(cells: &[f64], weights: &[f64], room: &mut [f64]) -> Self {
+        super::vectorised(
+            pulp::Arch::new(),
+            #[inline(always)]
             || {
-                let count = cells.len() as f64;
-                let mean = lanes(cells, |sum, x| sum + x).iter().sum::<f64>() / count;
-                let squares = lanes(cells, |sum, x| sum + (x - mean) * (x - mean));
-                let largest = lanes(cells, |most, x| if x.abs() > most { x.abs() } else { most });
-                let largest = largest.into_iter().fold(0.0, f64::max);
-                Self { count, mean, largest, centered_squares: squares.iter().sum() }
+                room.iter_mut()
+                    .zip(cells)
+                    .for_each(|(out, &x)| *out = if x.is_nan() { 0.0 } else { x });
+                let missing = weights.iter().filter(|&&weight| weight == 0.0).count();
+                Self { missing, uneven: true, ..Self::moments(room, weights, |weight| weight) }
             },
         )
+    }
+
+    /// `weight` turns an entry of `weights` into the cell's weight.
+    #[inline(always)]
+    fn moments(cells: &[f64], weights: &[f64], weight: impl Fn(f64) -> f64) -> Self {
+        let total = |sums: [f64; LANES]| sums.iter().sum::<f64>();
+        let count = total(lanes(cells, weights, |sum, _, w| sum + weight(w)));
+        let sum = total(lanes(cells, weights, |sum, x, w| sum + weight(w) * x));
+        let mean = if count > 0.0 { sum / count } else { 0.0 };
+        let squares = lanes(cells, weights, |sum, x, w| sum + weight(w) * (x - mean) * (x - mean));
+        let largest =
+            lanes(cells, weights, |most, x, _| if x.abs() > most { x.abs() } else { most });
+        let largest = largest.into_iter().fold(0.0, f64::max);
+        Self { count, mean, largest, centered_squares: total(squares), ..Self::default() }
     }
 
     /// Pools two groups without the cancellation of Σ x² − n·mean².
     fn merge(self, other: Self) -> Self {
         let count = self.count + other.count;
-        let (gap, share) = (other.mean - self.mean, other.count / count);
+        let gap = other.mean - self.mean;
+        let share = if count > 0.0 { other.count / count } else { 0.0 };
         let between = gap * gap * self.count * share;
         Self {
             count,
+            missing: self.missing + other.missing,
+            uneven: self.uneven || other.uneven,
             mean: self.mean + gap * share,
             largest: self.largest.max(other.largest),
             centered_squares: self.centered_squares + other.centered_squares + between,
@@ -102,22 +139,17 @@ impl Survey {
 }
 
 #[inline(always)]
-fn lanes(cells: &[f64], step: impl Fn(f64, f64) -> f64) -> [f64; LANES] {
+fn lanes(cells: &[f64], weights: &[f64], step: impl Fn(f64, f64, f64) -> f64) -> [f64; LANES] {
     let mut running = [0.0; LANES];
-    let (whole, rest) = cells.as_chunks::<LANES>();
-    for chunk in whole {
-        running.iter_mut().zip(chunk).for_each(|(lane, &x)| *lane = step(*lane, x));
+    let [(whole, rest), (whole_weights, rest_weights)] =
+        [cells, weights].map(<[f64]>::as_chunks::<LANES>);
+    for (x, w) in whole.iter().zip(whole_weights) {
+        (0..LANES).for_each(|lane| running[lane] = step(running[lane], x[lane], w[lane]));
     }
-    running.iter_mut().zip(rest).for_each(|(lane, &x)| *lane = step(*lane, x));
+    for (lane, (&x, &w)) in running.iter_mut().zip(rest.iter().zip(rest_weights)) {
+        *lane = step(*lane, x, w);
+    }
     running
-}
-
-fn non_finite(source: &Source<'_>, mut offset: usize, value: f64) -> Error {
-    let mut index = source.extents().to_vec();
-    for place in index.iter_mut().rev() {
-        (*place, offset) = (offset % *place, offset / *place);
-    }
-    Error::NonFiniteCell { index: source.data().by_mode(index), value }
 }
 
 /// The number of different elements along `axis`, counted no further than `enough`.

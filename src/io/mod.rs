@@ -6,5 +6,5 @@ mod npy;
 mod simulation;
 
 pub use atomic::check_output;
-pub use npy::NpyFile;
+pub use npy::{NpyFile, signed_labels, write_npy};
 pub use simulation::{Format, SimulationFiles};

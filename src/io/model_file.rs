@@ -1,17 +1,18 @@
 //! The model file: a `.npz` of plain arrays, with a description in `model.json`.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::Path;
 
-use ndarray::{Array1, ArrayD, ArrayViewD};
+use ndarray::{ArrayD, ArrayViewD};
 use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::{atomic, npy};
 use crate::data::{ModeNames, Preprocessing, describe_shape, with_size};
-use crate::reduction::{Mode, Model, Reduced, Spec, Summary};
+use crate::reduction::{Mode, Model, Reduced, Spec, Summary, UNASSIGNED};
 use crate::{Error, Result, memory};
 
 const FORMAT_VERSION: u64 = 1;
@@ -35,11 +36,16 @@ struct Description {
     result: Summary,
 }
 
-/// The modes that have an array `offsets_N` or `scales_N`.
+/// The modes that have an array `offsets_N` or `scales_N`, and the cleaning.
 #[derive(Serialize, Deserialize)]
 struct Steps {
     center: Vec<usize>,
     scale: Vec<usize>,
+    #[serde(default)]
+    excluded: BTreeMap<usize, Vec<usize>>,
+    /// The shape of the array `blanked`, if there is one.
+    #[serde(default)]
+    blanked: Option<Vec<usize>>,
 }
 
 impl Model {
@@ -49,7 +55,7 @@ impl Model {
     }
 
     pub(crate) fn write_to(&self, file: impl Write + Seek) -> io::Result<()> {
-        let Preprocessing { offsets, scales } = &self.preprocessing;
+        let Preprocessing { excluded, blanked, offsets, scales } = &self.preprocessing;
         let description = Description {
             format_version: FORMAT_VERSION,
             kind: "fit".into(),
@@ -60,6 +66,8 @@ impl Model {
             preprocessing: Steps {
                 center: offsets.keys().copied().collect(),
                 scale: scales.keys().copied().collect(),
+                excluded: excluded.clone(),
+                blanked: blanked.as_ref().map(|blanked| blanked.shape().to_vec()),
             },
             options: self.options.clone(),
             result: self.summary.clone(),
@@ -88,8 +96,11 @@ impl Model {
         }
         for (mode, labels) in modes().filter_map(|mode| Some((mode, self.labels(mode)?))) {
             archive.start_file(format!("labels_{mode}.npy"), options)?;
-            let labels = Array1::from_iter(labels.iter().map(|&label| i64::from(label)));
-            npy::encode(labels.view().into_dyn(), &mut archive)?;
+            npy::encode(npy::signed_labels(labels).view().into_dyn(), &mut archive)?;
+        }
+        if let Some(blanked) = blanked {
+            archive.start_file("blanked.npy", options)?;
+            npy::encode(blanked.view(), &mut archive)?;
         }
         archive.start_file(DESCRIPTION, options)?;
         serde_json::to_writer_pretty(&mut archive, &description)?;
@@ -106,7 +117,7 @@ impl Model {
     pub(crate) fn read_from(file: impl Read + Seek, path: &Path) -> Result<Self> {
         let archive = ZipArchive::new(file).map_err(damaged);
         archive
-            .and_then(|archive| Reader(archive).model())
+            .and_then(|archive| Reader { archive, gaps: false }.model())
             .map_err(|problem| Error::Format { path: path.into(), problem })
     }
 }
@@ -117,7 +128,11 @@ fn damaged(cause: impl std::fmt::Display) -> String {
     )
 }
 
-struct Reader<R>(ZipArchive<R>);
+struct Reader<R> {
+    archive: ZipArchive<R>,
+    /// Whether cells may be NaN.
+    gaps: bool,
+}
 
 impl<R: Read + Seek> Reader<R> {
     fn model(mut self) -> Result<Model, String> {
@@ -142,11 +157,34 @@ impl<R: Read + Seek> Reader<R> {
             return Err(damaged(format!("it preprocesses a mode {mode} that it does not have")));
         }
 
+        let listed = |lists: &BTreeMap<usize, Vec<usize>>, among_fitted: bool| {
+            lists.iter().all(|(&mode, list)| {
+                let size =
+                    shape.get(mode).map(|size| size + if among_fitted { 0 } else { list.len() });
+                list.is_sorted_by(|a, b| a < b) && list.last().copied() < size
+            })
+        };
+        let suits = |own: &Vec<usize>| {
+            own.len() == shape.len()
+                && own.iter().zip(&shape).all(|(own, size)| [1, *size].contains(own))
+        };
+        if !(listed(&steps.excluded, false)
+            && listed(&result.unobserved, true)
+            && steps.blanked.iter().all(suits))
+        {
+            return Err(damaged("it leaves out elements or cells that it does not have"));
+        }
+        // NaN stands only for what had no observed cell.
+        self.gaps = result.missing_cells > 0;
+
         let core = self.array("core", &spec.core_shape(&shape))?;
         let reduced = (0..shape.len())
             .map(|mode| self.reduced(mode, spec.modes[mode], shape[mode]))
             .collect::<Result<_, _>>()?;
-        let mut preprocessing = Preprocessing::default();
+        let mut preprocessing = Preprocessing { excluded: steps.excluded, ..Default::default() };
+        if let Some(shape) = steps.blanked {
+            preprocessing.blanked = Some(self.array("blanked", &shape)?.mapv(|cell| cell != 0.0));
+        }
         for mode in steps.center {
             preprocessing
                 .offsets
@@ -154,7 +192,7 @@ impl<R: Read + Seek> Reader<R> {
         }
         for mode in steps.scale {
             let scales = self.array(&format!("scales_{mode}"), &[shape[mode]])?;
-            if scales.iter().any(|&scale| scale <= 0.0) {
+            if !scales.iter().all(|&scale| scale > 0.0) {
                 return Err(damaged(format!("scales_{mode} is not positive")));
             }
             preprocessing.scales.insert(mode, scales.into_iter().collect());
@@ -173,18 +211,23 @@ impl<R: Read + Seek> Reader<R> {
                 let labels = self.array(&format!("labels_{mode}"), &[size])?;
                 if labels
                     .iter()
-                    .any(|label| label.fract() != 0.0 || !(0.0..clusters as f64).contains(label))
+                    .any(|label| label.fract() != 0.0 || !(-1.0..clusters as f64).contains(label))
                 {
                     return Err(damaged(format!(
                         "labels_{mode} holds a number that is no cluster"
                     )));
                 }
-                Reduced::Partition(labels.iter().map(|&label| label as u32).collect())
+                Reduced::Partition(
+                    labels
+                        .iter()
+                        .map(|&label| if label < 0.0 { UNASSIGNED } else { label as u32 })
+                        .collect(),
+                )
             }
         })
     }
 
-    /// A finite array of the shape that the description implies.
+    /// An array of the shape that the description implies.
     fn array(&mut self, name: &str, shape: &[usize]) -> Result<ArrayD<f64>, String> {
         let cell_bytes = shape.iter().fold(8.0, |bytes, &size| bytes * size as f64);
         memory::require(name, 2.0 * cell_bytes).map_err(|error| error.to_string())?;
@@ -195,7 +238,7 @@ impl<R: Read + Seek> Reader<R> {
             return Err(damaged(format!("{name} is {actual}, not {expected}")));
         }
         let array = array.to_ndarray();
-        if array.iter().all(|cell| cell.is_finite()) {
+        if array.iter().all(|cell| cell.is_finite() || (self.gaps && cell.is_nan())) {
             Ok(array)
         } else {
             Err(damaged(format!("{name} is not finite")))
@@ -203,8 +246,10 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     fn member(&mut self, name: &str, limit: u64) -> Result<Vec<u8>, String> {
-        let (member, mut bytes) =
-            (self.0.by_name(name).map_err(|_| damaged(format!("it has no {name}")))?, Vec::new());
+        let (member, mut bytes) = (
+            self.archive.by_name(name).map_err(|_| damaged(format!("it has no {name}")))?,
+            Vec::new(),
+        );
         member.take(limit).read_to_end(&mut bytes).map_err(damaged)?;
         Ok(bytes)
     }

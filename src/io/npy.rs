@@ -5,13 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
-use ndarray::ArrayViewD;
+use ndarray::{Array1, ArrayViewD};
 use ndarray_npy::npy::header::{Header, ReadHeaderError};
 use ndarray_npy::{WritableElement, WriteNpyError, WriteNpyExt};
 
 use super::atomic;
 use crate::data::Dense;
-use crate::{Error, Result};
+use crate::{Error, Result, UNASSIGNED};
 
 /// A `.npy` file, mapped into memory instead of read.
 pub struct NpyFile {
@@ -78,4 +78,9 @@ pub fn write_npy<E: WritableElement + Clone>(
     array: ArrayViewD<'_, E>,
 ) -> Result<()> {
     atomic::write(path.as_ref(), |file| encode(array, file))
+}
+
+/// Labels as NumPy's users know them, with −1 for no cluster.
+pub fn signed_labels(labels: &[u32]) -> Array1<i64> {
+    labels.iter().map(|&label| if label == UNASSIGNED { -1 } else { label.into() }).collect()
 }

@@ -4,43 +4,69 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use numpy::{IntoPyArray, PyArrayDyn};
+use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArrayDyn};
 use pyo3::exceptions::{PyBaseException, PyValueError};
 use pyo3::prelude::*;
 
-use super::convert::{Data, json, parse};
+use super::convert::{Cells, Data, json, parse};
 use super::model::Handle;
 use super::threads;
 use crate::devices::Listing;
-use crate::io::{Format, SimulationFiles, check_output};
-use crate::{FitOptions, Init, PRESETS};
+use crate::io::{Format, SimulationFiles, check_output, write_npy};
+use crate::{Dense, FitOptions, ForMode, Init, Input, PRESETS};
+
+/// What a fit takes from memory instead of flags.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Extras<'py> {
+    start: Option<PyRef<'py, Handle>>,
+    /// As JSON.
+    names: Option<String>,
+    weights: Option<Cells<'py>>,
+    /// Each with its keyword and its mode.
+    matrices: Vec<(String, String, PyReadonlyArrayDyn<'py, f64>)>,
+}
 
 /// The model, and the exception that interrupted the fit, if one did.
 #[pyfunction]
 pub fn fit(
     data: Data<'_>,
     flags: Vec<String>,
-    start: Option<&Handle>,
-    names: Option<&str>,
+    extras: Extras<'_>,
     output: Option<PathBuf>,
     show: &Bound<'_, PyAny>,
 ) -> PyResult<(Handle, Option<Py<PyBaseException>>)> {
+    let Extras { start, names, weights, matrices } = extras;
     let mut options: FitOptions = parse(flags)?;
     if let Some(start) = start {
         options.init = Init::Model(Box::new(start.0.clone()));
     }
+    for (keyword, mode, matrix) in matrices {
+        let input = Input::from(matrix.as_array().to_owned());
+        match keyword.as_str() {
+            "fixed" => options.fixed.push(ForMode::new(mode, input)),
+            "span" => options.span.push(ForMode::new(mode, input)),
+            _ => options.core_pattern = Some(input),
+        }
+    }
     let names = names
+        .as_deref()
         .map(serde_json::from_str)
         .transpose()
         .map_err(|error| PyValueError::new_err(error.to_string()))?;
-    let input = if let Data::File(path) = &data { Some(path.as_path()) } else { None };
-    output.iter().try_for_each(|output| check_output(output, input.as_slice()))?;
-    let (mut model, interruption) = data.with_dense(|dense| {
-        threads::watch(show, |monitor| crate::fit_with(dense, &options, monitor))
+    let inputs: Vec<_> = options.files().chain(data.path()).collect();
+    output.iter().try_for_each(|output| check_output(output, &inputs))?;
+    let (model, interruption) = data.with_dense(|dense| {
+        let weights = weights.as_ref().map(Cells::dense).transpose()?;
+        threads::watch(show, |monitor| {
+            let dense = names.into_iter().try_fold(dense, Dense::with_names)?;
+            crate::fit_with(
+                weights.into_iter().try_fold(dense, Dense::with_weights)?,
+                &options,
+                monitor,
+            )
+        })
     })?;
-    if let Some(names) = names {
-        model = model.with_names(names)?;
-    }
     Ok((Handle(model), interruption.map(|error| error.into_value(show.py()))))
 }
 
@@ -66,6 +92,22 @@ pub fn simulate<'py>(
         Ok(simulation)
     })?;
     Ok((simulation.data.into_pyarray(py), Handle(simulation.truth)))
+}
+
+#[derive(FromPyObject)]
+pub enum Numbers<'py> {
+    Reals(PyReadonlyArrayDyn<'py, f64>),
+    Labels(PyReadonlyArrayDyn<'py, i64>),
+}
+
+/// Writes a `.npy` file atomically, unless it is one of the `inputs`.
+#[pyfunction]
+pub fn save_array(path: PathBuf, array: Numbers<'_>, inputs: Vec<PathBuf>) -> PyResult<()> {
+    check_output(&path, &inputs.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
+    Ok(match array {
+        Numbers::Reals(array) => write_npy(&path, array.as_array()),
+        Numbers::Labels(array) => write_npy(&path, array.as_array()),
+    }?)
 }
 
 #[pyfunction]

@@ -1,6 +1,6 @@
 //! Python's arrays, keywords and exceptions, from and to ours.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, Command, FromArgMatches};
@@ -29,6 +29,10 @@ pub enum Data<'py> {
 }
 
 impl Data<'_> {
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
     pub fn with_dense<T>(&self, call: impl FnOnce(Dense<'_>) -> PyResult<T>) -> PyResult<T> {
         match self {
             Self::Cells(cells) => call(cells.dense()?),

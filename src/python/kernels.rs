@@ -70,7 +70,8 @@ pub fn kernel<'py>(
             .iter()
             .map(|host| host.as_ref().map(upload).transpose())
             .collect::<Result<Vec<_>>>()?;
-        let storage = if precision == Precision::F16 { Storage::Halved } else { Storage::Lean };
+        let storage =
+            if precision == Precision::F16 { Storage::Packed(Kind::F16) } else { Storage::Lean };
         run(backend, name, &x, storage, mode, &blocks)
     })?;
     match result.kind() {
@@ -80,7 +81,7 @@ pub fn kernel<'py>(
 }
 
 fn owned(dense: &Dense<'_>, real: Kind) -> Result<Block<'static>> {
-    let (source, whole) = (Source::new(dense, &Default::default()), Region::whole(dense.extents()));
+    let (source, whole) = (Source::new(dense), Region::whole(dense.extents()));
     match real {
         Kind::F64 => Block::new(&whole.shape, source.read::<f64>(&whole).into_owned()),
         _ => Block::new(&whole.shape, source.read::<f32>(&whole).into_owned()),
@@ -104,7 +105,7 @@ fn run(
         Some(matrix) => Factor::Matrix(matrix),
     });
     let factors: Vec<_> = factors.collect();
-    let source = Source::new(x, &Default::default());
+    let source = Source::new(x);
     let array = || Array::load(backend, &source, usize::MAX, storage);
     let whole = || backend.upload(owned(x, backend.real())?);
     let list = |values: Vec<f64>| Block::new(&[values.len()], values);

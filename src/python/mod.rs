@@ -9,7 +9,7 @@ mod threads;
 #[pyo3::pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
-    use super::commands::{bench, devices, fit, main, models, simulate};
+    use super::commands::{bench, devices, fit, main, models, save_array, simulate};
     #[pymodule_export]
     use super::convert::in_keywords;
     #[pymodule_export]

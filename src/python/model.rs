@@ -3,12 +3,13 @@
 use std::io::Cursor;
 use std::path::PathBuf;
 
-use ndarray::{Array1, ArrayD};
+use ndarray::ArrayD;
 use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArray2, PyReadonlyArrayDyn, ToPyArray};
 use pyo3::prelude::*;
 
-use super::convert::{Data, json};
+use super::convert::{Data, json, parse};
 use super::threads;
+use crate::io::signed_labels;
 use crate::{Model, Reduced, report};
 
 type Reals<'py> = Bound<'py, PyArrayDyn<f64>>;
@@ -21,9 +22,7 @@ fn to_numpy<'py>(py: Python<'py>, reduced: &Reduced) -> Option<Bound<'py, PyAny>
     match reduced {
         Reduced::Full => None,
         Reduced::Components(factor) => Some(factor.to_pyarray(py).into_any()),
-        Reduced::Partition(labels) => Some(
-            Array1::from_iter(labels.iter().map(|&k| i64::from(k))).into_pyarray(py).into_any(),
-        ),
+        Reduced::Partition(labels) => Some(signed_labels(labels).into_pyarray(py).into_any()),
     }
 }
 
@@ -63,9 +62,14 @@ impl Handle {
         self.0.to_string()
     }
 
-    /// JSON: what the program prints, the names, and the options.
+    /// JSON: what the program prints, the names, the options, and the excluded elements.
     fn describe(&self) -> String {
-        json(&(report::Json::new(&self.0), self.0.names(), self.0.options()))
+        json(&(
+            report::Json::new(&self.0),
+            self.0.names(),
+            self.0.options(),
+            &self.0.preprocessing().excluded,
+        ))
     }
 
     /// The core, and each mode's factor or labels.
@@ -84,6 +88,10 @@ impl Handle {
         modes.map(|mode| (offsets(mode), scales(mode))).unzip()
     }
 
+    fn blanked<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyArrayDyn<bool>>> {
+        Some(self.0.preprocessing().blanked.as_ref()?.to_pyarray(py))
+    }
+
     fn reconstruct<'py>(&self, py: Python<'py>) -> PyResult<Reals<'py>> {
         let cells: ArrayD<f64> = threads::run(py, || self.0.reconstruct())?;
         Ok(cells.into_pyarray(py))
@@ -98,5 +106,19 @@ impl Handle {
         let reduced =
             new.with_dense(|new| threads::run(py, || self.0.transform_mode(new, mode)))?;
         Ok(to_numpy(py, &reduced))
+    }
+
+    /// The filled data, and JSON: what the program prints.
+    fn impute<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'_>,
+        flags: Vec<String>,
+    ) -> PyResult<(Reals<'py>, String)> {
+        let options = parse(flags)?;
+        let imputation =
+            data.with_dense(|data| threads::run(py, || self.0.impute(data, &options)))?;
+        let counts = json(&imputation);
+        Ok((imputation.data.into_pyarray(py), counts))
     }
 }

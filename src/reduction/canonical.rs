@@ -2,15 +2,20 @@
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView1, Axis};
 
-use super::state::{Part, Solution, count, factors, weighted_matrices};
-use super::{Core, Mode, Reduced};
+use super::grams::{Gram, profile_gram, weighted_core};
+use super::rebuild::weighted_misfits;
+use super::state::{Part, Solution, factors, weighted_matrices};
+use super::{Core, Mode, Reduced, Spec, UNASSIGNED};
 use crate::backend::{Array, Decomposition};
+use crate::data::{Source, Survey};
 use crate::{Result, linalg};
 
 /// A model by axis.
 pub struct Canonical {
     pub reduced: Vec<Reduced>,
     pub core: ArrayD<f64>,
+    /// Whether the core is the regression of the data on the factors.
+    projected: bool,
 }
 
 /// Scales each column to unit length and returns the lengths. A zero column becomes constant.
@@ -34,81 +39,34 @@ fn column_signs(matrix: &Array2<f64>) -> Array1<f64> {
     matrix.columns().into_iter().map(leading_sign).collect()
 }
 
+/// The numbers of the `sizes`, the largest first.
+fn largest_first(sizes: &Array1<f64>) -> Vec<usize> {
+    let mut sorted: Vec<usize> = (0..sizes.len()).collect();
+    sorted.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
+    sorted
+}
+
 impl Canonical {
-    /// `data` is in f64, and `order` lists its axes in the order of the user's modes.
-    pub fn new(
-        data: &Array<'_>,
-        modes: &[Mode],
-        core: Core,
-        order: &[usize],
-        solution: Solution,
-    ) -> Result<Self> {
+    /// `data` is in f64, and `order` lists its axes in the order of the user's modes. Nothing is
+    /// done that would break a constraint.
+    pub fn new(data: &Array<'_>, spec: &Spec, order: &[usize], solution: Solution) -> Result<Self> {
+        let mut model = match solution.core {
+            Some(core) => Self { reduced: solution.reduced, core, projected: false },
+            None => Self::projection(data, &spec.modes, solution.reduced)?,
+        };
         let components: Vec<usize> =
-            order.iter().copied().filter(|&axis| modes[axis].is_components()).collect();
-        match core {
-            Core::Diagonal => Ok(Self::diagonal(solution, &components)),
-            Core::Free => Self::free(data, modes, order, &components, solution.reduced),
+            order.iter().copied().filter(|&axis| spec.modes[axis].is_components()).collect();
+        if spec.is_diagonal() {
+            model.arrange_diagonal(spec, &components);
+        } else {
+            model.arrange_free(spec, order, &components)?;
         }
+        Ok(model)
     }
 
-    /// Each column's leading entry is positive, except in the first components mode, which makes
-    /// the weights positive. Components are sorted by the squares that each would explain alone.
-    fn diagonal(solution: Solution, components: &[usize]) -> Self {
-        let Solution { mut reduced, mut weights, .. } = solution;
-        for &axis in components.iter().rev() {
-            if let Reduced::Components(factor) = &mut reduced[axis] {
-                weights *= &normalise(factor);
-                let signs =
-                    if axis == components[0] { weights.signum() } else { column_signs(factor) };
-                *factor *= &signs;
-                weights *= &signs;
-            }
-        }
-        let mut sizes = weights.abs();
-        for labels in reduced.iter().filter_map(Reduced::labels) {
-            sizes
-                .iter_mut()
-                .zip(count(labels, weights.len()))
-                .for_each(|(size, n)| *size *= (n as f64).sqrt());
-        }
-        let mut sorted: Vec<usize> = (0..weights.len()).collect();
-        // The elements of a full mode fix the order.
-        if !reduced.contains(&Reduced::Full) {
-            sorted.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
-        }
-        for reduced in &mut reduced {
-            match reduced {
-                Reduced::Components(factor) => {
-                    *factor = Array2::from_shape_fn(factor.dim(), |(i, r)| factor[[i, sorted[r]]])
-                }
-                Reduced::Partition(labels) => renumber(labels, &sorted),
-                Reduced::Full => {}
-            }
-        }
-        Self { reduced, core: weights.select(Axis(0), &sorted).into_dyn() }
-    }
-
-    /// Components are turned to the principal axes of the fitted array. Each column's leading
-    /// entry is positive, except in the first components mode, which makes the leading cell of
-    /// each slice of the core positive. Clusters are numbered by their first element.
-    fn free(
-        data: &Array<'_>,
-        modes: &[Mode],
-        order: &[usize],
-        components: &[usize],
-        mut reduced: Vec<Reduced>,
-    ) -> Result<Self> {
+    fn projection(data: &Array<'_>, modes: &[Mode], mut reduced: Vec<Reduced>) -> Result<Self> {
         let backend = data.backend();
-        for (reduced, mode) in reduced.iter_mut().zip(modes) {
-            reduced.orthonormalise();
-            if let Reduced::Partition(labels) = reduced {
-                let mut first = vec![usize::MAX; mode.rank().unwrap_or(0)];
-                labels.iter().enumerate().rev().for_each(|(i, &k)| first[k as usize] = i);
-                let mut sorted: Vec<usize> = (0..first.len()).collect();
-                sorted.sort_by_key(|&k| first[k]);
-                renumber(labels, &sorted);
-            }
-        }
+        reduced.iter_mut().for_each(Reduced::orthonormalise);
         let mut core = backend
             .read(&data.core_regression(&factors(&Part::upload_all(backend, modes, &reduced)?))?)?;
 
@@ -122,49 +80,170 @@ impl Canonical {
                 *reduced = Reduced::Components(basis);
             }
         }
+        Ok(Self { reduced, core, projected: true })
+    }
 
-        for &axis in components.iter().rev() {
-            let rows = linalg::unfolded(&weighted_by_counts(&core, &reduced), axis);
-            let (_, mut turn) = linalg::eigen(&rows.dot(&rows.t()))?;
-            let Reduced::Components(factor) = &mut reduced[axis] else { continue };
-            *factor = factor.dot(&turn);
-            let turned = |turn: &Array2<f64>| {
-                linalg::folded(turn.t().dot(&linalg::unfolded(&core, axis)), core.shape(), axis)
-            };
-            let signs = if axis == components[0] {
-                let (by_mode, mode) =
-                    (turned(&turn).permuted_axes(order), order.iter().position(|&a| a == axis));
-                linalg::unfolded(&by_mode, mode.unwrap_or(0))
-                    .rows()
-                    .into_iter()
-                    .map(leading_sign)
-                    .collect()
-            } else {
-                column_signs(factor)
-            };
-            *factor *= &signs;
-            turn *= &signs;
-            core = turned(&turn);
+    /// What may be rotated is orthonormal.
+    fn grams(&self, spec: &Spec) -> Vec<Gram> {
+        let gram = |axis: usize| match spec.is_rotatable(axis) {
+            true => Gram::Identity,
+            false => Gram::of(&self.reduced[axis], spec.modes[axis]),
+        };
+        (0..self.reduced.len()).map(gram).collect()
+    }
+
+    /// What each component or cluster of `axis` would explain alone.
+    fn sizes(&self, spec: &Spec, axis: usize) -> Array1<f64> {
+        let grams = self.grams(spec);
+        let squares = profile_gram(&self.core, &grams, axis).into_diag();
+        grams[axis].matrix(squares.len()).into_diag() * squares
+    }
+
+    /// Multiplies the core's slices of `axis` by what `change` has divided its columns by.
+    fn rescale(&mut self, axis: usize, change: impl FnOnce(&mut Array2<f64>) -> Array1<f64>) {
+        if let Reduced::Components(factor) = &mut self.reduced[axis] {
+            let along = Axis(axis % self.core.ndim());
+            let slices = self.core.axis_iter_mut(along);
+            slices.zip(change(factor)).for_each(|(mut slice, by)| slice *= by);
         }
-        Ok(Self { reduced, core })
     }
 
-    /// The loss on the data that it was made from, which has these `squares`.
-    pub fn loss(&self, data: &Array<'_>, modes: &[Mode], core: Core, squares: f64) -> Result<f64> {
-        let explained = || weighted_by_counts(&self.core, &self.reduced).pow2().sum();
-        let known = (core == Core::Free).then(|| remainder(squares, explained())).flatten();
-        known.map_or_else(|| self.residual(data, modes, core), Ok)
+    fn flip(&mut self, axis: usize, signs: impl FnOnce(&Array2<f64>) -> Array1<f64>) {
+        self.rescale(axis, |factor| {
+            let signs = signs(factor);
+            *factor *= &signs;
+            signs
+        });
     }
 
-    /// The sum of squared residuals.
-    pub fn residual(&self, data: &Array<'_>, modes: &[Mode], core: Core) -> Result<f64> {
+    /// Gives component or cluster `sorted[k]` of `axis` the number k, in the factor only.
+    fn renumber(&mut self, axis: usize, sorted: &[usize]) {
+        match &mut self.reduced[axis] {
+            Reduced::Components(factor) => {
+                *factor = Array2::from_shape_fn(factor.dim(), |(i, r)| factor[[i, sorted[r]]])
+            }
+            Reduced::Partition(labels) => {
+                let mut numbers = vec![0; sorted.len()];
+                sorted.iter().enumerate().for_each(|(new, &old)| numbers[old] = new as u32);
+                let assigned = labels.iter_mut().filter(|label| **label != UNASSIGNED);
+                assigned.for_each(|label| *label = numbers[*label as usize]);
+            }
+            Reduced::Full => {}
+        }
+    }
+
+    /// Each column's leading entry is positive, except in the first components mode, which makes
+    /// the weights positive. Components are sorted by the squares that each would explain alone.
+    fn arrange_diagonal(&mut self, spec: &Spec, components: &[usize]) {
+        for &axis in components {
+            if spec.entry(axis).is_scalable() {
+                self.rescale(axis, normalise);
+            }
+            if spec.entry(axis).is_signed() {
+                self.flip(axis, column_signs);
+            }
+        }
+        let alone = |&&axis: &&usize| spec.entry(axis).is_signed() && spec.sharing(axis).len() == 1;
+        if let Some(&axis) = components.iter().find(alone) {
+            let signs = self.core.iter().map(|weight| weight.signum()).collect();
+            self.flip(axis, |_| signs);
+        }
+        // The elements of a full mode, or the columns of a fixed factor, fix the order.
+        if !spec.entries().any(|entry| entry.mode == Mode::Full || entry.constraints.fixed) {
+            let sorted = largest_first(&self.sizes(spec, 0));
+            (0..self.reduced.len()).for_each(|axis| self.renumber(axis, &sorted));
+            self.core = self.core.select(Axis(0), &sorted);
+        }
+    }
+
+    /// Components are turned to the principal axes of the fitted array, or else scaled and sorted.
+    /// Each column's leading entry is positive, except in the first components mode, which makes
+    /// the leading cell of each slice of the core positive. Clusters are numbered by their first
+    /// element.
+    fn arrange_free(&mut self, spec: &Spec, order: &[usize], components: &[usize]) -> Result<()> {
+        for &axis in components {
+            if spec.is_rotatable(axis) && !self.projected {
+                let old = self.reduced[axis].matrix(0);
+                self.reduced[axis].orthonormalise();
+                let change = self.reduced[axis].matrix(0).t().dot(&old);
+                self.core = linalg::mode_times(&self.core, axis, change.view());
+            } else if !spec.is_rotatable(axis)
+                && spec.entry(axis).is_scalable()
+                && spec.core != Core::Binary
+            {
+                self.rescale(axis, normalise);
+            }
+        }
+        for owner in
+            order.iter().copied().rev().filter(|&axis| spec.constraints[axis].same.is_none())
+        {
+            if spec.is_rotatable(owner) {
+                let (_, turn) = linalg::eigen(&profile_gram(&self.core, &self.grams(spec), owner))?;
+                for axis in spec.sharing(owner) {
+                    self.reduced[axis] =
+                        Reduced::Components(self.reduced[axis].matrix(0).dot(&turn));
+                    self.core = linalg::mode_times(&self.core, axis, turn.t());
+                }
+            } else if let Some(sorted) = self.numbering(spec, owner) {
+                for axis in spec.sharing(owner) {
+                    self.renumber(axis, &sorted);
+                    self.core = self.core.select(Axis(axis), &sorted);
+                }
+            }
+        }
+        let signed = |&axis: &usize| spec.entry(axis).is_signed() && spec.core == Core::Free;
+        components.iter().copied().filter(signed).for_each(|axis| self.flip(axis, column_signs));
+        if let Some(axis) =
+            components.iter().copied().find(|axis| signed(axis) && spec.sharing(*axis).len() == 1)
+        {
+            let mode = order.iter().position(|&own| own == axis).unwrap_or(0);
+            let slices = linalg::unfolded(&self.core.clone().permuted_axes(order), mode);
+            self.flip(axis, |_| slices.rows().into_iter().map(leading_sign).collect());
+        }
+        Ok(())
+    }
+
+    /// The order of an axis's clusters or components, unless the user has fixed it.
+    fn numbering(&self, spec: &Spec, axis: usize) -> Option<Vec<usize>> {
+        let rank =
+            spec.modes[axis].rank().filter(|_| !spec.patterned && !spec.constraints[axis].fixed)?;
+        let Some(labels) = self.reduced[axis].labels() else {
+            return Some(largest_first(&self.sizes(spec, axis)));
+        };
+        let mut earliness = Array1::zeros(rank);
+        for (&k, left) in labels.iter().rev().zip(1u32..).filter(|(k, _)| **k != UNASSIGNED) {
+            earliness[k as usize] = left.into();
+        }
+        Some(largest_first(&earliness))
+    }
+
+    /// The loss on the cells of `source`, which has this `survey`. If they all count alike, `data`
+    /// holds them.
+    pub fn loss(
+        &self,
+        data: &Array<'_>,
+        source: &Source<'_>,
+        survey: Survey,
+        spec: &Spec,
+    ) -> Result<f64> {
         let backend = data.backend();
-        if core == Core::Diagonal {
+        if survey.uneven {
+            return Ok(weighted_misfits(source, spec, &self.reduced, &self.core, 0)?.iter().sum());
+        }
+        if spec.is_diagonal() {
             let matrices = weighted_matrices(backend, &self.reduced, self.core.view())?;
             return data.loss(Decomposition::Diagonal(&matrices.iter().collect::<Vec<_>>()));
         }
-        let (parts, core) =
-            (Part::upload_all(backend, modes, &self.reduced)?, backend.write(self.core.view())?);
+        let explained = || (weighted_core(&self.core, &self.grams(spec), None) * &self.core).sum();
+        if let Some(rest) =
+            self.projected.then(explained).and_then(|part| remainder(survey.squares(), part))
+        {
+            return Ok(rest);
+        }
+        let (parts, core) = (
+            Part::upload_all(backend, &spec.modes, &self.reduced)?,
+            backend.write(self.core.view())?,
+        );
         data.loss(Decomposition::Free { core: &core, factors: &factors(&parts) })
     }
 }
@@ -172,23 +251,4 @@ impl Canonical {
 /// What a projection leaves of `squares`, unless that difference would lose too many digits.
 pub fn remainder(squares: f64, explained: f64) -> Option<f64> {
     Some(squares - explained).filter(|&rest| rest > 1e-4 * squares)
-}
-
-/// The core as it would be if the clusters' columns had unit length.
-fn weighted_by_counts(core: &ArrayD<f64>, reduced: &[Reduced]) -> ArrayD<f64> {
-    let mut weighted = core.clone();
-    for (axis, labels) in
-        reduced.iter().enumerate().filter_map(|(axis, r)| Some((axis, r.labels()?)))
-    {
-        let slices = weighted.axis_iter_mut(Axis(axis)).zip(count(labels, core.shape()[axis]));
-        slices.for_each(|(mut slice, count)| slice *= (count as f64).sqrt());
-    }
-    weighted
-}
-
-/// Gives cluster `sorted[k]` the number k.
-fn renumber(labels: &mut [u32], sorted: &[usize]) {
-    let mut numbers = vec![0; sorted.len()];
-    sorted.iter().enumerate().for_each(|(new, &old)| numbers[old] = new as u32);
-    labels.iter_mut().for_each(|label| *label = numbers[*label as usize]);
 }

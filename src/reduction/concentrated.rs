@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rand::seq::IndexedRandom;
 
+use super::factorial::Factorial;
 use super::one_mode::OneMode;
 use super::partials::{Contraction, Partials, Planner};
 use super::state::{Part, Solution, Strategy, Task, bases, factors};
@@ -17,7 +18,11 @@ use crate::backend::{Block, Decomposition, Factor, compress_block};
 use crate::random::Generator;
 use crate::search::Problem;
 
-pub struct Concentrated<'a>(pub Task<'a>);
+pub struct Concentrated<'a> {
+    pub task: Task<'a>,
+    /// Another criterion for the components, which leaves the partition's step as it is.
+    pub factorial: Option<Factorial>,
+}
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -77,7 +82,7 @@ impl<'a> Problem for Concentrated<'a> {
     type Batch = Batch<'a>;
 
     fn start(&self, index: usize, random: &mut Generator) -> Result<State> {
-        let task = &self.0;
+        let task = &self.task;
         let parts = match task.given.get(index) {
             // Bases from a search in f32 are orthonormal only to that precision.
             Some(given) => {
@@ -85,6 +90,7 @@ impl<'a> Problem for Concentrated<'a> {
                 reduced.iter_mut().for_each(Reduced::orthonormalise);
                 Part::upload_all(task.backend(), task.modes, &reduced)?
             }
+            _ if let Some(factorial) = &self.factorial => factorial.start(task, random)?,
             // A single mode's sweeps are the SVD, so a start from the data would only repeat it.
             _ if task.axes(|mode| mode != Mode::Full).len() == 1
                 && task.axes(Mode::is_partition).is_empty() =>
@@ -99,7 +105,7 @@ impl<'a> Problem for Concentrated<'a> {
     fn join(&self, mut states: Vec<State>) -> Result<Batch<'a>> {
         Ok(Batch {
             state: states.remove(0),
-            partials: Partials::new(Planner::free(self.0)),
+            partials: Partials::new(Planner::free(self.task)),
             lloyd: None,
         })
     }
@@ -109,9 +115,16 @@ impl<'a> Problem for Concentrated<'a> {
     }
 
     fn sweep(&self, Batch { state, partials, lloyd }: &mut Batch<'a>) -> Result<Vec<f64>> {
-        let (task, mut decrease) = (&self.0, 0.0);
+        let (task, mut decrease) = (&self.task, 0.0);
         let axes = task.axes(|mode| mode != Mode::Full && !state.solved);
         for &axis in &axes {
+            if let Some(factorial) =
+                self.factorial.as_ref().filter(|_| task.modes[axis].is_components())
+            {
+                partials.forget(axis);
+                decrease += factorial.improve(task.data, &mut state.parts)?;
+                continue;
+            }
             let points =
                 match partials.without(axis, &Bases { task, bases: bases(&state.parts) })? {
                     Some((product, _)) => OneMode::formed(task.data, axis, product),
@@ -136,7 +149,10 @@ impl<'a> Problem for Concentrated<'a> {
     }
 
     fn loss(&self, state: &State) -> Result<f64> {
-        let (task, factors) = (&self.0, &factors(&state.parts));
+        if let Some(factorial) = &self.factorial {
+            return factorial.criterion(self.task.data, &state.parts);
+        }
+        let (task, factors) = (&self.task, &factors(&state.parts));
         match task.trusted(state.explained.map(|explained| task.squares - explained)) {
             Some(loss) => Ok(loss),
             None => task
@@ -146,7 +162,12 @@ impl<'a> Problem for Concentrated<'a> {
     }
 
     fn move_elements(&self, state: &mut State) -> Result<bool> {
-        let (task, mut moved) = (&self.0, false);
+        let (task, mut moved) = (&self.task, false);
+        if let Some(factorial) = &self.factorial
+            && factorial.move_elements(task.data, &mut state.parts)?
+        {
+            return Ok(true);
+        }
         for axis in task.movable_axes() {
             let Some(partition) = state.parts[axis].partition() else { continue };
             let better = kmeans::move_elements(
@@ -163,8 +184,11 @@ impl<'a> Problem for Concentrated<'a> {
     }
 
     fn swap_clusters(&self, state: &mut State, random: &mut Generator) -> Result<bool> {
-        let task = &self.0;
+        let task = &self.task;
         let Some(&axis) = task.movable_axes().choose(random) else { return Ok(false) };
+        if let Some(factorial) = &self.factorial {
+            return factorial.swap(task.data, &mut state.parts, random);
+        }
         let Some(partition) = state.parts[axis].partition() else { return Ok(false) };
         let swapped = kmeans::swap(
             &OneMode::new(task, &state.parts, axis)?,
@@ -179,7 +203,7 @@ impl<'a> Problem for Concentrated<'a> {
 
 impl Strategy for Concentrated<'_> {
     fn export(&self, state: State) -> Result<Solution> {
-        let reduced = Part::download_all(self.0.backend(), state.parts)?;
-        Ok(Solution { reduced, weights: Default::default(), repairs: state.repairs, loss: None })
+        let reduced = Part::download_all(self.task.backend(), state.parts)?;
+        Ok(Solution { reduced, core: None, repairs: state.repairs, loss: None })
     }
 }

@@ -3,68 +3,128 @@
 use std::time::Instant;
 
 use super::canonical::{Canonical, remainder};
+use super::factorial::Factorial;
 use super::job::Job;
-use super::preprocess::{self, Request};
-use super::{Core, Model, Settings, Spec, Summary, diagnosis};
-use crate::Result;
-use crate::backend::{self, Device, Kind, Storage};
+use super::preprocess::{self, Request, Spread};
+use super::state::Part;
+use super::{Model, Settings, Spec, Summary, blockwise, diagnosis, unobserved};
+use crate::backend::{self, Array, Backend, Device, Kind, Storage};
 use crate::data::{Dense, Source, Survey};
 use crate::search::{Monitor, Outcome};
+use crate::{Error, Result};
 
 /// Fits one model.
 pub fn fit(data: &Dense<'_>, settings: &Settings, monitor: &dyn Monitor) -> Result<Model> {
-    let (clock, shape) = (Instant::now(), data.shape());
-    settings.check(&shape)?;
-    let mut survey = Survey::of(&Source::new(data, &Default::default()))?;
+    let clock = Instant::now();
+    settings.check(&data.shape())?;
+    let device = if settings.device == Device::Reference { Device::Reference } else { Device::Cpu };
+    let (host, source, mut warnings) =
+        (backend::open(device, Kind::F64)?, blanked(data, settings), Vec::new());
+    let survey = Survey::of(&source)?;
+    let dropped = unobserved::elements(&*host, &source, survey, &settings.spec, &mut warnings)?;
+    let mut model = if dropped.iter().all(Vec::is_empty) {
+        fit_observed(&*host, &source, survey, settings, monitor)?
+    } else {
+        let (data, settings) = (data.without(&dropped), settings.without(&dropped));
+        let too_few = |error| {
+            Error::Input(format!("without the elements that have no observed cell, {error}"))
+        };
+        settings.spec.check(&data.shape()).map_err(too_few)?;
+        let source = blanked(&data, &settings);
+        fit_observed(&*host, &source, Survey::of(&source)?, &settings, monitor)?.with_gaps(&dropped)
+    };
+    (model.names, model.preprocessing.blanked) =
+        (data.names().map(Vec::from), settings.blanked.clone());
+    model.summary.warnings.splice(..0, warnings);
+    (model.summary.missing_cells, model.summary.seconds) =
+        (survey.missing, clock.elapsed().as_secs_f64());
+    Ok(model)
+}
 
-    let host = backend::open(
-        if settings.device == Device::Reference { Device::Reference } else { Device::Cpu },
-        Kind::F64,
-    )?;
+fn blanked<'a>(data: &'a Dense<'a>, settings: &Settings) -> Source<'a> {
+    settings.blanked.iter().fold(Source::new(data), Source::blanking)
+}
+
+/// Fits data in which every element has an observed cell.
+fn fit_observed(
+    host: &dyn Backend,
+    raw: &Source<'_>,
+    mut survey: Survey,
+    settings: &Settings,
+    monitor: &dyn Monitor,
+) -> Result<Model> {
     let mut warnings = Vec::new();
-    let request = Request { center: &settings.center, scale: &settings.scale, known: None };
-    let preprocessing = preprocess::estimate(&*host, data, &request, &mut warnings)?;
-    let source = Source::new(data, &preprocessing);
+    let request = Request { center: &settings.center, scale: &settings.scale, known: None, survey };
+    let preprocessing = preprocess::estimate(host, raw, &request, &mut warnings)?;
+    let (data, source) = (raw.data(), raw.after(&preprocessing));
     if !preprocessing.is_empty() {
         survey = Survey::of(&source)?;
     }
     let job = Job::new(settings, &source, survey, monitor)?;
-    let exact = job.load(&*host, &source, Storage::Lean)?;
-    let spread = job.spread(&exact)?;
+    let (exact, spec) = (job.load(host, &source, Storage::Lean)?, &job.spec);
+    let spread = Spread::of(&exact, &source, survey, spec)?;
 
-    let (outcome, mut summary) = job.search_where_best(&*host, &exact, &spread)?;
+    let (outcome, summary) = job.search_where_best(host, &exact, &spread)?;
     let Outcome { winner, mut start_losses, resolution, interrupted, .. } = outcome;
-    let (modes, core) = (data.by_axis(settings.spec.modes.clone()), settings.spec.core);
-    summary.repairs = winner.state.repairs;
-    let known =
-        winner.state.loss.and_then(|loss| remainder(survey.squares(), survey.squares() - loss));
-    let canonical = Canonical::new(&exact, &modes, core, &job.order, winner.state)?;
-    let loss = known.map_or_else(|| canonical.loss(&exact, &modes, core, survey.squares()), Ok)?;
+    let (repairs, squares) = (winner.state.repairs, survey.squares());
+    let known = winner.state.loss.and_then(|loss| remainder(squares, squares - loss));
+    let mut canonical = Canonical::new(&exact, spec, &job.order, winner.state)?;
+    let loss = known.map_or_else(|| canonical.loss(&exact, &source, survey, spec), Ok)?;
+    let objective = objective(&exact, spec, &canonical, loss, survey)?;
 
     let best = start_losses.iter().copied().fold(f64::INFINITY, f64::min);
     let at_best = best * (1.0 + 1e-6) + resolution;
-    summary.starts_at_best = start_losses.iter().filter(|&&loss| loss <= at_best).count();
-    // The winner's entry is the loss of the model that is returned.
+    let starts_at_best = start_losses.iter().filter(|&&loss| loss <= at_best).count();
+    // The winner's entry is that of the model that is returned.
     if let Some(entry) = start_losses.iter_mut().find(|loss| **loss == best) {
-        *entry = loss;
+        *entry = objective;
     }
-    let summary = Summary {
+    let mut summary = Summary {
         iterations: winner.iterations,
         converged: winner.stop.converged(),
+        weighted: data.heaviest().is_some(),
         interrupted,
+        objective,
+        repairs,
         start_losses,
-        ..summary.measured(loss, survey.squares(), spread.squares)
+        starts_at_best,
+        ..summary.measured(loss, survey, spread.squares)
     };
+    // Inside, the heaviest cell has weight 1.
+    let losses = summary.start_losses.iter_mut().chain([&mut summary.loss, &mut summary.objective]);
+    losses.for_each(|loss| *loss *= data.heaviest().unwrap_or(1.0));
+    if !summary.objective.is_finite() {
+        return Err(Error::Input(
+            "the loss overflows; express the data or the weights in another unit".into(),
+        ));
+    }
+    if survey.missing > 0 {
+        unobserved::settle_core(host, &source, spec, &mut canonical)?;
+    }
     let mut model = Model::from_axes(data, settings.spec.clone(), canonical, summary);
     model.preprocessing = preprocessing;
     warnings.extend(diagnosis::warnings(&model));
     model.summary.warnings.extend(warnings);
-    model.summary.seconds = clock.elapsed().as_secs_f64();
     Ok(model)
 }
 
+fn objective(
+    exact: &Array<'_>,
+    spec: &Spec,
+    model: &Canonical,
+    loss: f64,
+    survey: Survey,
+) -> Result<f64> {
+    if spec.factorial {
+        let parts = Part::upload_all(exact.backend(), &spec.modes, &model.reduced)?;
+        return Factorial::new(exact, &spec.modes)?.criterion(exact, &parts);
+    }
+    Ok(loss + blockwise::penalties(spec, &model.reduced, &model.core, survey.root_mean_square()))
+}
+
 impl Summary {
-    pub(super) fn measured(self, loss: f64, squares: f64, centered_squares: f64) -> Self {
+    pub(super) fn measured(self, loss: f64, survey: Survey, centered_squares: f64) -> Self {
+        let squares = survey.squares();
         // Data with nothing to explain is explained in full.
         let explained = |total: f64| {
             if total > (1e3 * f64::EPSILON).powi(2) * squares { 1.0 - loss / total } else { 1.0 }
@@ -72,6 +132,8 @@ impl Summary {
         Self {
             loss,
             objective: loss,
+            root_mean_square: survey.root_mean_square(),
+            missing_cells: survey.missing,
             explained: explained(squares),
             explained_centered: explained(centered_squares),
             ..self
@@ -86,11 +148,8 @@ impl Model {
         canonical: Canonical,
         summary: Summary,
     ) -> Self {
-        let core = if spec.core == Core::Free {
-            data.array_by_mode(canonical.core)
-        } else {
-            canonical.core
-        };
+        let core =
+            if !spec.is_diagonal() { data.array_by_mode(canonical.core) } else { canonical.core };
         Self {
             spec,
             shape: data.shape(),

@@ -1,13 +1,14 @@
 //! Puts a search on a back end: its slabs, unit and precision, and the finish in f64.
 
-use ndarray::ArrayD;
-
+use super::blockwise::{self, Blockwise, Weights};
 use super::concentrated::{Concentrated, without_redundant_mode};
+use super::factorial::Factorial;
+use super::preprocess::Spread;
 use super::state::{Solution, Strategy, Task};
 use super::subspace::WHOLE_GRAM_SIZE;
-use super::{Core, Mode, Model, Repairs, Settings, Summary, compression, preprocess};
+use super::{Core, Known, Mode, Model, Repairs, Settings, Spec, Summary, compression};
 use crate::backend::{Array, Backend, Device, Kind, Placement, Precision, Storage};
-use crate::data::{Source, Survey, distinct_elements};
+use crate::data::{Source, Survey, View, distinct_elements};
 use crate::search::{Effort, Monitor, Outcome, Run, Search, Stop};
 use crate::{Error, Result, memory};
 
@@ -23,19 +24,16 @@ const F32_LOSS: f64 = 1e-3;
 /// Below this share, f32 cannot tell which start is the best, and all run again in f64.
 const F32_RANKING: f64 = 1e-9;
 
-/// The data's variation about the mean that one cluster, or a constant, would fit.
-pub struct Spread {
-    pub squares: f64,
-    /// That mean, if subtracting it changes nothing in the model but the core.
-    removable: Option<ArrayD<f64>>,
-}
-
 /// A checked fit of preprocessed data, by axis.
 pub struct Job<'a> {
     settings: &'a Settings,
     source: &'a Source<'a>,
     survey: Survey,
     monitor: &'a dyn Monitor,
+    pub spec: Spec,
+    known: Known,
+    /// Whether constraints or weights call for a regression per factor.
+    blockwise: bool,
     /// The modes that the search reduces.
     modes: Vec<Mode>,
     pub order: Vec<usize>,
@@ -58,10 +56,21 @@ impl<'a> Job<'a> {
                 }
             }
         }
-        if settings.spec.core == Core::Free {
+        let (data, spec) = (source.data(), &settings.spec);
+        let blockwise = survey.uneven || !spec.is_unconstrained();
+        if blockwise && spec.factorial {
+            return Err(Error::Usage(
+                "factorial k-means takes no missing cells, weights or constraints, since its \
+                 criterion is no sum over the cells; use --model reduced-kmeans"
+                    .into(),
+            ));
+        } else if blockwise {
+            blockwise::check(spec, &data.shape(), survey.uneven)?;
+        } else if !spec.is_diagonal() && !spec.factorial {
             modes = without_redundant_mode(&modes, source.extents(), &order);
         }
-        Ok(Self { settings, source, survey, monitor, modes, order })
+        let (known, spec) = (settings.known.by_axis(data, spec)?, spec.by_axis(data));
+        Ok(Self { settings, source, survey, monitor, spec, known, blockwise, modes, order })
     }
 
     fn cells(&self) -> usize {
@@ -75,7 +84,7 @@ impl<'a> Job<'a> {
     /// What to keep of the data for sweeps in `real`.
     fn storage(&self, real: Kind) -> Storage {
         match self.settings.precision {
-            Precision::F16 => Storage::Halved,
+            Precision::F16 => Storage::Packed(Kind::F16),
             Precision::Auto if real == Kind::F32 && self.repays_a_copy() => Storage::Converted,
             _ => Storage::Lean,
         }
@@ -87,7 +96,8 @@ impl<'a> Job<'a> {
         let reduced: Vec<_> = sized.filter(|(mode, _)| **mode != Mode::Full).collect();
         self.source.data().cell_bytes() == 8
             && self.settings.max_iterations >= COPY_SWEEPS
-            && !matches!(reduced[..], [(Mode::Components(_), ..=WHOLE_GRAM_SIZE)])
+            && (self.blockwise
+                || !matches!(reduced[..], [(Mode::Components(_), ..=WHOLE_GRAM_SIZE)]))
             && memory::require("a copy", 4.0 * self.cells() as f64).is_ok()
     }
 
@@ -98,8 +108,9 @@ impl<'a> Job<'a> {
         source: &Source<'b>,
         storage: Storage,
     ) -> Result<Array<'b>> {
-        let modes = self.source.data().by_axis(self.settings.spec.modes.clone());
-        let shares = modes
+        let shares = self
+            .spec
+            .modes
             .iter()
             .zip(source.extents())
             .filter_map(|(mode, &size)| Some(mode.rank()? as f64 / size as f64));
@@ -107,26 +118,14 @@ impl<'a> Job<'a> {
         shares.sort_by(f64::total_cmp);
         // While the mode that shrinks most is updated, the next best is compressed first.
         let first_product = shares.get(1).map_or(0.0, |share| share * self.cells() as f64);
-        let cut = self.settings.spec.core == Core::Free
-            && first_product > self.budget(backend, TREE_BUDGET) as f64;
+        let cut =
+            !self.spec.is_diagonal() && first_product > self.budget(backend, TREE_BUDGET) as f64;
         Array::load(
             backend,
-            source,
+            &source.view(if self.survey.uneven { View::Weighted } else { View::Cells }),
             if cut { self.budget(backend, BUDGET) } else { usize::MAX },
             storage,
         )
-    }
-
-    pub fn spread(&self, exact: &Array<'_>) -> Result<Spread> {
-        let partitions: Vec<usize> =
-            (0..self.modes.len()).filter(|&axis| self.modes[axis].is_partition()).collect();
-        if partitions.is_empty() {
-            return Ok(Spread { squares: self.survey.centered_squares, removable: None });
-        }
-        let (means, squares) = preprocess::about_means(exact, &partitions, self.survey.squares())?;
-        let only_clusters = self.settings.spec.core == Core::Free
-            && !self.modes.iter().any(|mode| mode.is_components());
-        Ok(Spread { squares, removable: only_clusters.then_some(means) })
     }
 
     /// Searches on the device that the settings choose, and on the CPU if `auto`'s GPU fails.
@@ -142,8 +141,11 @@ impl<'a> Job<'a> {
             precision,
             cells: self.cells(),
             stays_in_f64: self.source.data().native::<f64>().is_some() && !self.repays_a_copy(),
-            needs_f64: spread.removable.is_none()
-                && spread.squares < F32_VARIATION * self.survey.squares(),
+            needs_f64: self.spec.factorial
+                || (self.spec.core == Core::Binary
+                    && self.survey.root_mean_square().log2().abs() > 20.0)
+                || (spread.removable.is_none()
+                    && spread.squares < F32_VARIATION * self.survey.squares()),
         };
         let (backend, device_reason) = placement.open()?;
         let searched = match self.search_and_finish(&*backend, host, exact, spread) {
@@ -165,7 +167,8 @@ impl<'a> Job<'a> {
         exact: &Array<'_>,
         spread: &Spread,
     ) -> Result<(Outcome<Solution>, Summary)> {
-        let effort = self.settings.effort(&self.modes, self.cells(), backend.device());
+        let effort =
+            self.settings.effort(&self.modes, self.blockwise, self.cells(), backend.device());
         let given = self.settings.given.as_ref().map(|model| self.solution_of(model));
         let (mut outcome, squares) = self.search(backend, exact, spread, effort, given)?;
         let mut summary = Summary {
@@ -224,20 +227,24 @@ impl<'a> Job<'a> {
         mut given: Option<Solution>,
     ) -> Result<(Outcome<Solution>, f64)> {
         let (epsilon, storage) = (backend.real().epsilon(), self.storage(backend.real()));
-        let halved = storage == Storage::Halved;
+        let halved = storage == Storage::Packed(Kind::F16);
         let (mut source, mut squares, mut changed) =
             (self.source.clone(), self.survey.squares(), false);
-        // Data around 10⁶ should cluster like data around 0.
-        if let Some(means) =
-            spread.removable.as_ref().filter(|_| halved || spread.squares < 1e4 * epsilon * squares)
-        {
+        // Data around 10⁶ should cluster like data around 0, and a start sees 0 in a missing cell.
+        let centred = halved || self.blockwise || spread.squares < 1e4 * epsilon * squares;
+        let means = spread.removable.as_ref().filter(|_| centred);
+        if let Some(means) = means {
             (source, squares, changed) = (source.minus(means.view()), spread.squares, true);
         }
         // A power of two brings 10³⁰ near 1 and changes no mantissa.
         let exponent =
             if squares > 0.0 { (squares / self.cells() as f64).log2() as i32 / 2 } else { 0 };
         let safe = if backend.real() == Kind::F32 { 20 } else { 200 };
-        let mut unit = if exponent.abs() > safe { 2f64.powi(exponent) } else { 1.0 };
+        let mut unit = if exponent.abs() > safe && self.spec.core != Core::Binary {
+            2f64.powi(exponent)
+        } else {
+            1.0
+        };
         if halved && squares > 0.0 {
             // No cell may pass f16's 65,504, with or without the means.
             let largest = (2.0 * self.survey.largest).min(squares.sqrt());
@@ -247,13 +254,10 @@ impl<'a> Job<'a> {
             && unit == 1.0
             && backend.device() == exact.backend().device()
             && backend.real() == Kind::F64;
-        let loaded = if reusable {
-            None
-        } else {
-            Some(self.load(backend, &source.times(unit.recip()), storage)?)
-        };
+        let source = source.times(unit.recip());
+        let loaded = if reusable { None } else { Some(self.load(backend, &source, storage)?) };
 
-        given.iter_mut().for_each(|given| given.weights /= unit);
+        given.iter_mut().flat_map(|given| &mut given.core).for_each(|core| *core /= unit);
         let task = Task {
             data: loaded.as_ref().unwrap_or(exact),
             modes: &self.modes,
@@ -266,11 +270,11 @@ impl<'a> Job<'a> {
             given: given.as_slice(),
         };
         let search = Search { effort, monitor: self.monitor, squares: task.squares, epsilon };
-        let mut outcome = match self.settings.spec.core {
-            Core::Free => Concentrated(task).solve(&search)?,
-            Core::Diagonal => compression::solve(task, &search)?,
-        };
-        outcome.winner.state.weights *= unit;
+        let mut outcome = self.solve(task, &source, unit, &search)?;
+        if let Some(core) = &mut outcome.winner.state.core {
+            *core *= unit;
+            means.into_iter().for_each(|means| *core += means);
+        }
         outcome
             .start_losses
             .iter_mut()
@@ -280,12 +284,33 @@ impl<'a> Job<'a> {
         Ok((outcome, squares))
     }
 
+    /// Picks the strategy. The task's data are those of `source`, which are in this `unit`.
+    fn solve(
+        &self,
+        task: Task<'_>,
+        source: &Source<'_>,
+        unit: f64,
+        search: &Search<'_>,
+    ) -> Result<Outcome<Solution>> {
+        let Self { spec, known, monitor, survey, .. } = self;
+        if self.blockwise {
+            let weights =
+                survey.uneven.then(|| Weights::load(task.backend(), source, spec)).transpose()?;
+            let weighted = weights.as_ref().map(|weights| (source, weights));
+            let root_mean_square = survey.root_mean_square() / unit;
+            Blockwise { task, spec, known, weighted, root_mean_square, monitor: *monitor }
+                .solve(search)
+        } else if spec.is_diagonal() {
+            compression::solve(task, search)
+        } else {
+            let factorial =
+                spec.factorial.then(|| Factorial::new(task.data, task.modes)).transpose()?;
+            Concentrated { task, factorial }.solve(search)
+        }
+    }
+
     fn solution_of(&self, model: &Model) -> Solution {
-        let reduced = self.source.data().by_axis(model.reduced.clone());
-        let weights = match model.spec.core {
-            Core::Diagonal => model.core.iter().copied().collect(),
-            Core::Free => Default::default(),
-        };
-        Solution { reduced, weights, repairs: Repairs::default(), loss: None }
+        let (reduced, core) = model.known_by_axis(self.source.data(), &self.spec);
+        Solution { reduced, core: Some(core), repairs: Repairs::default(), loss: None }
     }
 }

@@ -1,15 +1,21 @@
 //! The least-squares product model `D ≈ W ×₁ A₁ ⋯ ×_N A_N`, written once for every back end.
 //!
-//! A diagonal core is fitted row by row ([`rowwise`]); a free one is concentrated out
-//! ([`concentrated`]). Both work by axis, the modes in the data's memory order, and visit the
-//! axes in the order of the user's modes.
+//! Without constraints or weights, a diagonal core is fitted row by row ([`rowwise`]) and a free
+//! one is concentrated out ([`concentrated`]). With them, each factor and the core is a regression
+//! ([`blockwise`]). All work by axis, the modes in the data's memory order, and visit the axes in
+//! the order of the user's modes.
 
+mod blockwise;
 mod canonical;
 mod compression;
 mod concentrated;
 mod diagnosis;
 mod distances;
 mod engine;
+mod entry;
+mod factorial;
+mod grams;
+mod impute;
 mod job;
 mod kmeans;
 mod lloyd;
@@ -18,18 +24,23 @@ mod one_mode;
 mod partials;
 mod preprocess;
 mod presets;
+mod rebuild;
 mod rowwise;
 mod settings;
 mod simulate;
+mod solve;
 mod spec;
 mod start;
 mod state;
 mod subspace;
 mod transform;
+mod unobserved;
 
 pub use engine::fit;
-pub use model::{Model, Reduced, Repairs, Summary};
+pub use entry::{Constraints, Entry, Mode};
+pub use impute::Imputation;
+pub use model::{Model, Reduced, Repairs, Summary, UNASSIGNED};
 pub use presets::{PRESETS, Preset};
-pub use settings::{Settings, Start};
+pub use settings::{Known, Settings, Start};
 pub use simulate::{Simulation, simulate};
-pub use spec::{Core, Mode, Spec};
+pub use spec::{Core, Spec, check_shape};

@@ -1,22 +1,27 @@
 //! A fitted model, and what is known about its fit.
 
-use ndarray::{Array2, ArrayD};
+use std::collections::BTreeMap;
+
+use ndarray::{Array2, ArrayD, Axis};
 use serde::{Deserialize, Serialize};
 
-use super::state::{self, Part};
-use super::{Core, Mode, Spec};
-use crate::backend::{Backend, Block, Cpu, Device, Precision, expand_block};
+use super::rebuild::rebuild;
+use super::{Core, Entry, Mode, Spec, state};
+use crate::backend::{Device, Precision};
 use crate::data::{ModeNames, Preprocessing};
-use crate::{Error, Result, linalg, memory};
+use crate::{Error, Result, linalg};
+
+/// The label of an element that is in no cluster. Files and Python have −1 for it.
+pub const UNASSIGNED: u32 = u32::MAX;
 
 /// What a model says about the elements of one mode.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reduced {
     /// Nothing: the mode is not reduced.
     Full,
-    /// Their scores, as elements × components.
+    /// Their scores or memberships, as elements × components. NaN for an unobserved element.
     Components(Array2<f64>),
-    /// Their clusters, counted from 0.
+    /// Their clusters, counted from 0, or [`UNASSIGNED`].
     Partition(Vec<u32>),
 }
 
@@ -64,7 +69,8 @@ pub struct Repairs {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Summary {
-    /// The sum of squared residuals of the preprocessed data, computed in f64.
+    /// The weighted sum of squared residuals over the observed cells of the preprocessed data,
+    /// computed in f64.
     #[serde(deserialize_with = "unknown_as_nan")]
     pub loss: f64,
     /// 1 − loss / the sum of squares.
@@ -74,9 +80,17 @@ pub struct Summary {
     /// grand mean if there are none.
     #[serde(deserialize_with = "unknown_as_nan")]
     pub explained_centered: f64,
-    /// What was minimised: the loss.
+    /// What was minimised: the loss plus any penalties, or the criterion of factorial k-means.
     #[serde(deserialize_with = "unknown_as_nan")]
     pub objective: f64,
+    /// That of the preprocessed data, over the observed cells.
+    pub root_mean_square: f64,
+    /// The cells that were NaN, blanked or of weight 0.
+    pub missing_cells: usize,
+    /// For each mode that has any, the elements without an observed cell. They have no scores.
+    pub unobserved: BTreeMap<usize, Vec<usize>>,
+    /// Whether the cells had weights.
+    pub weighted: bool,
     /// The sweeps of the winning start, those of its cluster swaps included.
     pub iterations: usize,
     /// How many of them finished an f32 search in f64.
@@ -85,9 +99,9 @@ pub struct Summary {
     pub converged: bool,
     /// Whether the search was cancelled.
     pub interrupted: bool,
-    /// The final loss of each start.
+    /// The final objective of each start.
     pub start_losses: Vec<f64>,
-    /// How many starts came within 10⁻⁶ of the best loss.
+    /// How many starts came within 10⁻⁶ of the best.
     pub starts_at_best: usize,
     /// Where the search ran.
     pub device: Device,
@@ -114,8 +128,9 @@ fn unknown_as_nan<'de, D: serde::Deserializer<'de>>(json: D) -> Result<f64, D::E
 
 /// A fitted model in canonical form, so that equal fits compare equal.
 ///
-/// Components have unit length and are sorted by size, which the core carries. With a free core
-/// they are orthogonal, and clusters are numbered by their first element.
+/// As far as the constraints allow, components have unit length and are sorted by size, which the
+/// core carries. With a free core they are orthogonal, and clusters are numbered by their first
+/// element.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     pub(crate) spec: Spec,
@@ -133,10 +148,9 @@ impl Model {
     /// `core` of one mode is diagonal. Its fit is unknown, so the summary's figures are NaN.
     pub fn from_factors(core: ArrayD<f64>, factors: Vec<Array2<f64>>) -> Result<Self> {
         let shape: Vec<usize> = factors.iter().map(|factor| factor.nrows()).collect();
-        let spec = Spec {
-            modes: factors.iter().map(|factor| Mode::Components(factor.ncols())).collect(),
-            core: if core.ndim() == 1 { Core::Diagonal } else { Core::Free },
-        };
+        let entries: Vec<Entry> =
+            factors.iter().map(|factor| Mode::Components(factor.ncols()).into()).collect();
+        let spec = Spec::new(&entries, if core.ndim() == 1 { Core::Diagonal } else { Core::Free })?;
         spec.check(&shape)?;
         let finite = factors.iter().flatten().chain(&core).all(|cell| cell.is_finite());
         if core.shape() != spec.core_shape(&shape) || !finite {
@@ -183,7 +197,7 @@ impl Model {
         &self.shape
     }
 
-    /// The scores of a `components` mode, as elements × components.
+    /// The scores of a `components` mode or the memberships of an `overlap` one, as elements × rank.
     pub fn factor(&self, mode: usize) -> Option<&Array2<f64>> {
         self.reduced.get(mode)?.factor()
     }
@@ -193,8 +207,14 @@ impl Model {
         self.reduced.get(mode)?.labels()
     }
 
-    /// The number of elements in each cluster of a `partition` mode.
+    /// The number of elements in each cluster of a `partition` or an `overlap` mode.
     pub fn cluster_sizes(&self, mode: usize) -> Option<Vec<usize>> {
+        if self.spec.constraints.get(mode)?.overlap {
+            let columns = self.factor(mode)?.columns().into_iter();
+            return Some(
+                columns.map(|column| column.iter().filter(|&&cell| cell == 1.0).count()).collect(),
+            );
+        }
         Some(state::count(self.labels(mode)?, self.spec.modes[mode].rank()?))
     }
 
@@ -203,7 +223,7 @@ impl Model {
         &self.core
     }
 
-    /// The centring and scaling that the factors and the core apply after.
+    /// The cleaning, centring and scaling that the factors and the core apply after.
     pub fn preprocessing(&self) -> &Preprocessing {
         &self.preprocessing
     }
@@ -218,35 +238,14 @@ impl Model {
         &self.summary
     }
 
-    /// The model's value of every cell, in the data's own units.
+    /// The model's value of every cell, in the data's own units. It is NaN where no observed cell
+    /// bears on it.
     pub fn reconstruct(&self) -> Result<ArrayD<f64>> {
         let mut cells = rebuild(&self.spec, &self.shape, &self.reduced, &self.core)?;
         self.preprocessing.undo(&mut cells);
+        for (&mode, elements) in &self.summary.unobserved {
+            elements.iter().for_each(|&i| cells.index_axis_mut(Axis(mode), i).fill(f64::NAN));
+        }
         Ok(cells)
     }
-}
-
-/// `W ×₁ A₁ ⋯ ×_N A_N`.
-pub(super) fn rebuild(
-    spec: &Spec,
-    shape: &[usize],
-    reduced: &[Reduced],
-    core: &ArrayD<f64>,
-) -> Result<ArrayD<f64>> {
-    memory::require("the array", shape.iter().fold(16.0, |bytes, &size| bytes * size as f64))?;
-    let cpu = Cpu::<f64>::new();
-    let cells = if spec.core == Core::Free {
-        let parts = Part::upload_all(&cpu, &spec.modes, reduced)?;
-        expand_block(&cpu, Block::from_ndarray(core), &state::factors(&parts))?
-    } else {
-        // As a matrix, the array is L·Rᵀ for two Khatri-Rao products. Split where they are small.
-        let matrices = state::weighted_matrices(&cpu, reduced, core.view())?;
-        let rows = |split: usize| {
-            shape[..split].iter().product::<usize>() + shape[split..].iter().product::<usize>()
-        };
-        let split = (1..shape.len()).min_by_key(|&split| rows(split)).unwrap_or(1);
-        let matrices: Vec<_> = matrices.iter().collect();
-        cpu.gram(&cpu.khatri_rao(&matrices[..split])?, &cpu.khatri_rao(&matrices[split..])?, 0)?
-    };
-    Ok(ArrayD::from_shape_vec(shape, cells.into_vec()?).expect("the factors have these sizes"))
 }

@@ -158,4 +158,31 @@ impl<'a> Partials<'a> {
         }
         Ok(self.stack.pop().map(|(_, product)| (product, origin)))
     }
+
+    /// Under a diagonal core with these `matrices`, the MTTKRP of `axis`.
+    pub fn mttkrp(&mut self, axis: usize, matrices: &[&Block<'_>]) -> Result<Block<'static>> {
+        let task = self.planner.task;
+        let Some((product, origin)) = self.without(axis, &SharedColumns { task, matrices })? else {
+            return task.data.mttkrp(axis, &[&matrices[..axis], &matrices[axis + 1..]].concat());
+        };
+        // The elements lie along `axis`, and the components along `origin`.
+        let shape = [axis.min(origin), axis.max(origin)].map(|axis| product.shape()[axis]);
+        let matrix = product.reshaped(shape.into());
+        if axis < origin { Ok(matrix) } else { task.backend().unfold(&matrix, 1) }
+    }
+}
+
+struct SharedColumns<'a> {
+    task: Task<'a>,
+    matrices: &'a [&'a Block<'a>],
+}
+
+impl Contraction for SharedColumns<'_> {
+    fn first(&self, axes: Range<usize>) -> Result<Block<'static>> {
+        self.task.data.partial_mttkrp(axes.clone(), &self.matrices[axes])
+    }
+
+    fn next(&self, partial: &Block<'_>, origin: usize, axis: usize) -> Result<Block<'static>> {
+        self.task.backend().diagonal_product(partial, axis, origin, self.matrices[axis])
+    }
 }

@@ -1,16 +1,18 @@
 //! Estimates the means and scales that centring and scaling remove.
 
-use ndarray::{Array1, ArrayD};
+use ndarray::{Array1, Array2, ArrayD};
 
 use super::canonical::remainder;
-use super::state::{Part, Partition, factors};
+use super::state::{Part, factors};
+use super::{Core, Mode, Spec, blockwise};
 use crate::Result;
 use crate::backend::{Array, Backend, Decomposition, Storage};
-use crate::data::{Dense, Preprocessing, Source};
+use crate::data::{Preprocessing, Region, Source, Survey, View};
 
-/// Scaling one mode disturbs the others, so several are iterated until all are this close to 1.
-const SCALE_TOLERANCE: f64 = 1e-10;
-const SCALE_ROUNDS: usize = 1000;
+/// Scaling one mode disturbs the others, and so does centring where cells are missing. Several are
+/// iterated until the changes are this small.
+const TOLERANCE: f64 = 1e-10;
+const ROUNDS: usize = 1000;
 /// An element whose spread is this small a part of its size holds only rounding.
 const CONSTANT: f64 = 64.0 * f64::EPSILON;
 
@@ -22,69 +24,170 @@ pub struct Request<'a> {
     /// For new elements of a mode: the model's preprocessing, and that mode. Only what differs
     /// between that mode's elements is then estimated.
     pub known: Option<(&'a Preprocessing, usize)>,
+    /// Of the cells as they are.
+    pub survey: Survey,
 }
 
-/// The means across `axes`, and the sum of squares about them. `squares` is that about zero.
-pub fn about_means(data: &Array<'_>, axes: &[usize], squares: f64) -> Result<(ArrayD<f64>, f64)> {
-    let (backend, parts) = (data.backend(), single_clusters(data, axes)?);
-    let core = data.core_regression(&factors(&parts))?;
-    let means = backend.read(&core)?;
-    let about = match remainder(squares, means.pow2().sum() * (data.cells() / means.len()) as f64) {
-        Some(about) => about,
-        None => data.loss(Decomposition::Free { core: &core, factors: &factors(&parts) })?,
-    };
-    Ok((means, about))
+/// The data's variation about the mean that one cluster, or a constant, would fit.
+pub struct Spread {
+    pub squares: f64,
+    /// That mean, if subtracting it changes nothing in the model but the core.
+    pub removable: Option<ArrayD<f64>>,
+}
+
+impl Spread {
+    /// `spec` is by axis. If the cells of `source` all count alike, `exact` holds them.
+    pub fn of(exact: &Array<'_>, source: &Source<'_>, survey: Survey, spec: &Spec) -> Result<Self> {
+        let (backend, modes) = (exact.backend(), &spec.modes);
+        let partitions: Vec<usize> =
+            (0..modes.len()).filter(|&axis| modes[axis].is_partition()).collect();
+        if partitions.is_empty() {
+            return Ok(Self { squares: survey.centered_squares, removable: None });
+        }
+        let (means, squares) = if survey.uneven {
+            let means = weighted_means(backend, source, &partitions)?
+                .mapv_into(|mean| if mean.is_nan() { 0.0 } else { mean });
+            let squares = Survey::of(&source.clone().minus(means.view()))?.squares();
+            (means, squares)
+        } else {
+            let parts = single_clusters(exact, &partitions)?;
+            let (core, factors) = (exact.core_regression(&factors(&parts))?, &factors(&parts));
+            let means = backend.read(&core)?;
+            let known = remainder(
+                survey.squares(),
+                means.pow2().sum() * (exact.cells() / means.len()) as f64,
+            );
+            (
+                means,
+                known
+                    .map_or_else(|| exact.loss(Decomposition::Free { core: &core, factors }), Ok)?,
+            )
+        };
+        let only_clusters = spec.core == Core::Free
+            && !spec.patterned
+            && !modes.iter().copied().any(Mode::is_components)
+            && !spec.constraints.iter().any(|own| own.partial);
+        Ok(Self { squares, removable: only_clusters.then_some(means) })
+    }
 }
 
 fn single_clusters(data: &Array<'_>, axes: &[usize]) -> Result<Vec<Part>> {
     let mut parts = vec![Part::Full; data.shape().len()];
     for &axis in axes {
-        parts[axis] =
-            Part::Partition(Partition::from_host(data.backend(), vec![0; data.shape()[axis]], 1)?);
+        parts[axis] = Part::single_cluster(data.backend(), data.shape()[axis])?;
     }
     Ok(parts)
+}
+
+/// The means of all cells across `axes`.
+fn means(array: &Array<'_>, axes: &[usize]) -> Result<ArrayD<f64>> {
+    array.backend().read(&array.core_regression(&factors(&single_clusters(array, axes)?))?)
+}
+
+fn lean<'a>(backend: &'a dyn Backend, source: &Source<'a>) -> Result<Array<'a>> {
+    Array::load(backend, source, usize::MAX, Storage::Lean)
+}
+
+pub fn weights<'a>(backend: &'a dyn Backend, source: &Source<'a>) -> Result<Array<'a>> {
+    blockwise::load_weights(backend, source, Region::whole(source.extents()))
+}
+
+/// Those of the observed cells, and NaN where there are none.
+fn weighted_means(
+    backend: &dyn Backend,
+    source: &Source<'_>,
+    axes: &[usize],
+) -> Result<ArrayD<f64>> {
+    Ok(means(&lean(backend, &source.view(View::Weighted))?, axes)?
+        / means(&weights(backend, source)?, axes)?)
+}
+
+/// The sum of each element's cells.
+pub fn element_sums(array: &Array<'_>, axis: usize) -> Result<Array1<f64>> {
+    let (backend, shape) = (array.backend(), array.shape());
+    let ones = (0..shape.len())
+        .filter(|&other| other != axis)
+        .map(|other| backend.write_matrix(&Array2::ones((shape[other], 1))));
+    let ones = ones.collect::<Result<Vec<_>>>()?;
+    Ok(backend.read(&array.mttkrp(axis, &ones.iter().collect::<Vec<_>>())?)?.into_iter().collect())
 }
 
 /// Centres across each mode in turn, then scales. `backend` computes in f64.
 pub fn estimate(
     backend: &dyn Backend,
-    data: &Dense<'_>,
+    source: &Source<'_>,
     request: &Request<'_>,
     warnings: &mut Vec<String>,
 ) -> Result<Preprocessing> {
-    let (axes, mut steps) = (data.axes(), Preprocessing::default());
-    let means = |steps: &Preprocessing, mode: usize| {
-        let array = Array::load(backend, &Source::new(data, steps), usize::MAX, Storage::Lean)?;
-        let means = array.core_regression(&factors(&single_clusters(&array, &[axes[mode]])?))?;
-        Ok(data.array_by_mode(backend.read(&means)?))
-    };
-    let sizes = |steps: &Preprocessing, mode: usize| -> Result<Array1<f64>> {
-        let squares = Array::load(backend, &Source::new(data, steps), usize::MAX, Storage::Lean)?
-            .squares(axes[mode])?;
-        let cells = (data.cell_count() / squares.len()) as f64;
-        Ok(squares.into_iter().map(|sum| (sum / cells).sqrt()).collect())
-    };
+    let mut steps = Preprocessing::default();
+    center(backend, source, request, &mut steps, warnings)?;
+    scale(backend, source, request, &mut steps, warnings)?;
+    Ok(steps)
+}
 
-    for &mode in request.center {
-        if let Some((known, _)) = request.known.filter(|known| known.1 == mode) {
-            steps.offsets.insert(mode, known.offsets[&mode].clone());
-            continue;
+fn center(
+    backend: &dyn Backend,
+    source: &Source<'_>,
+    request: &Request<'_>,
+    steps: &mut Preprocessing,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let (data, uneven) = (source.data(), request.survey.uneven);
+    let iterated = uneven && request.center.len() > 1;
+    for round in 1..=ROUNDS {
+        let mut largest = 0.0;
+        for &mode in request.center {
+            if let Some((known, _)) = request.known.filter(|known| known.1 == mode) {
+                steps.offsets.insert(mode, known.offsets[&mode].clone());
+                continue;
+            }
+            let (rest, axes) = (source.after(steps), [data.axes()[mode]]);
+            let means = if uneven {
+                weighted_means(backend, &rest, &axes)
+            } else {
+                means(&lean(backend, &rest)?, &axes)
+            };
+            let means = data.array_by_mode(means?);
+            largest = means.fold(largest, |largest: f64, mean| largest.max(mean.abs()));
+            steps.offsets.entry(mode).and_modify(|offsets| *offsets += &means).or_insert(means);
         }
-        let first: ArrayD<f64> = means(&steps, mode)?;
-        steps.offsets.insert(mode, first.clone());
         // Scaling would magnify the rounding of the means, so they get a second pass.
-        if !request.scale.is_empty() {
-            let rest: Result<ArrayD<f64>> = means(&steps, mode);
-            steps.offsets.insert(mode, first + rest?);
+        let exact = round > 1 || request.scale.is_empty();
+        if exact && (!iterated || largest <= TOLERANCE * request.survey.root_mean_square()) {
+            return Ok(());
         }
     }
+    warnings
+        .push("the means across several modes did not settle; centre across one mode only".into());
+    Ok(())
+}
+
+fn scale(
+    backend: &dyn Backend,
+    source: &Source<'_>,
+    request: &Request<'_>,
+    steps: &mut Preprocessing,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let (data, uneven) = (source.data(), request.survey.uneven);
+    let sizes = |steps: &Preprocessing, mode: usize| -> Result<Array1<f64>> {
+        let (source, axis) = (source.after(steps), data.axes()[mode]);
+        let view = if uneven { View::Rooted } else { View::Cells };
+        let squares = Array1::from(lean(backend, &source.view(view))?.squares(axis)?);
+        let cells = match uneven {
+            true => element_sums(&weights(backend, &source)?, axis)?
+                .mapv(|sum| sum.max(f64::MIN_POSITIVE)),
+            false => Array1::from_elem(squares.len(), (data.cell_count() / squares.len()) as f64),
+        };
+        Ok((squares / cells).sqrt())
+    };
 
     // For each mode to scale, which elements vary.
     let mut varying = Vec::new();
     for &mode in
         request.scale.iter().filter(|&&mode| request.known.is_none_or(|known| known.1 == mode))
     {
-        let (spread, raw) = (sizes(&steps, mode)?, sizes(&Preprocessing::default(), mode)?);
+        let (spread, raw) = (sizes(steps, mode)?, sizes(&Preprocessing::default(), mode)?);
         let varies: Vec<bool> =
             spread.iter().zip(&raw).map(|(spread, raw)| *spread > CONSTANT * raw).collect();
         if let Some(first) = varies.iter().position(|varies| !varies) {
@@ -97,10 +200,10 @@ pub fn estimate(
         steps.scales = known.scales.clone();
         steps.scales.remove(&own);
     }
-    for round in 1..=SCALE_ROUNDS {
+    for round in 1..=ROUNDS {
         let mut settled = true;
         for (mode, varies) in &varying {
-            let mut sizes = sizes(&steps, *mode)?;
+            let mut sizes = sizes(steps, *mode)?;
             sizes
                 .iter_mut()
                 .zip(varies)
@@ -115,15 +218,15 @@ pub fn estimate(
             settled &= sizes
                 .iter()
                 .zip(varies)
-                .all(|(size, varies)| !varies || (size / common - 1.0).abs() < SCALE_TOLERANCE);
+                .all(|(size, varies)| !varies || (size / common - 1.0).abs() < TOLERANCE);
             *steps.scales.entry(*mode).or_insert_with(|| Array1::ones(sizes.len())) *= &sizes;
         }
         if settled || varying.len() == 1 {
             break;
         }
-        if round == SCALE_ROUNDS {
+        if round == ROUNDS {
             warnings.push("the scales of several modes did not settle, as happens with many zeros; scale one mode only".into());
         }
     }
-    Ok(steps)
+    Ok(())
 }

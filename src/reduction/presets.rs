@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Core, Mode, Spec};
+use super::{Core, Entry};
 use crate::{Error, Result};
 
 /// A named special case of the model.
@@ -14,105 +14,53 @@ pub struct Preset {
     pub aliases: &'static [&'static str],
     /// What `--rank` takes.
     pub rank: &'static str,
-    /// The `--modes` that it stands for.
+    /// The `--modes` that it stands for. The entry before `…` goes on to the last mode.
     pub modes: &'static str,
     /// The `--core` that it stands for.
     pub core: Core,
     /// The modes that it centres across.
     pub center: &'static [usize],
+    /// Whether it minimises only the loss within the components' space.
+    pub factorial: bool,
     /// Where it was proposed.
     pub origin: &'static str,
-    /// From the ranks and the number of modes. `None` if the number of ranks does not suit.
-    #[serde(skip)]
-    expand: fn(&[usize], usize) -> Option<Vec<Mode>>,
 }
 
-/// Every preset.
-pub static PRESETS: [Preset; 6] = [
-    Preset {
-        name: "cp",
-        aliases: &["parafac", "candecomp"],
-        rank: "R",
-        modes: "components:R,components:R,…",
-        core: Core::Diagonal,
-        center: &[],
-        origin: "Harshman (1970); Carroll and Chang (1970)",
-        expand: |ranks, modes| Some(vec![Mode::Components(single(ranks)?); modes]),
-    },
-    Preset {
-        name: "tucker",
-        aliases: &[],
-        rank: "R or R0,R1,…",
-        modes: "components:R0,components:R1,…",
-        core: Core::Free,
-        center: &[],
-        origin: "Tucker (1966)",
-        expand: |ranks, modes| one_each(ranks, modes, Mode::Components),
-    },
-    Preset {
-        name: "pca",
-        aliases: &[],
-        rank: "R",
-        modes: "components:R,components:R or components:R,full,full,…",
-        core: Core::Free,
-        center: &[0],
-        origin: "Pearson (1901)",
-        expand: |ranks, modes| {
-            let scores = Mode::Components(single(ranks)?);
-            Some(if modes == 2 { vec![scores; 2] } else { rest_full(scores, modes) })
-        },
-    },
-    Preset {
-        name: "kmeans",
-        aliases: &["k-means"],
-        rank: "K",
-        modes: "partition:K,full,…",
-        core: Core::Free,
-        center: &[],
-        origin: "MacQueen (1967)",
-        expand: |ranks, modes| Some(rest_full(Mode::Partition(single(ranks)?), modes)),
-    },
-    Preset {
-        name: "partition",
-        aliases: &[],
-        rank: "K or K0,K1,…",
-        modes: "partition:K0,partition:K1,…",
-        core: Core::Free,
-        center: &[],
-        origin: "Schepers, Van Mechelen and Ceulemans (2006)",
-        expand: |ranks, modes| one_each(ranks, modes, Mode::Partition),
-    },
-    Preset {
-        name: "reduced-kmeans",
-        aliases: &["reduced-k-means"],
-        rank: "K,R or K,R1,R2,…",
-        modes: "partition:K,components:R1,…",
-        core: Core::Free,
-        center: &[0],
-        origin: "De Soete and Carroll (1994)",
-        expand: |ranks, modes| {
-            let (&clusters, ranks) = ranks.split_first()?;
-            Some(
-                [vec![Mode::Partition(clusters)], one_each(ranks, modes - 1, Mode::Components)?]
-                    .concat(),
-            )
-        },
-    },
+const fn preset(
+    name: &'static str,
+    rank: &'static str,
+    modes: &'static str,
+    core: Core,
+    origin: &'static str,
+) -> Preset {
+    Preset { name, aliases: &[], rank, modes, core, center: &[], factorial: false, origin }
+}
+
+/// Every preset. In `modes`, R or K alone is the first rank, and one with a digit is the next.
+#[rustfmt::skip]
+pub static PRESETS: [Preset; 16] = [
+    Preset { aliases: &["parafac", "candecomp"],
+        ..preset("cp", "R", "components:R,…", Core::Diagonal, "Harshman (1970); Carroll and Chang (1970)") },
+    preset("tucker", "R or R0,R1,…", "components:R0,…", Core::Free, "Tucker (1966)"),
+    Preset { center: &[0], ..preset("pca", "R", "components:R,full,…", Core::Free, "Pearson (1901)") },
+    preset("nmf", "R", "components:R+nonnegative,…", Core::Diagonal, "Paatero and Tapper (1994); Lee and Seung (1999)"),
+    preset("indscal", "R", "components:R,same:0,components:R+nonnegative,…", Core::Diagonal, "Carroll and Chang (1970)"),
+    preset("dedicom", "R", "components:R,same:0,full,…", Core::Free, "Harshman (1978)"),
+    Preset { aliases: &["k-means"], ..preset("kmeans", "K", "partition:K,full,…", Core::Free, "MacQueen (1967)") },
+    preset("partition", "K or K0,K1,…", "partition:K0,…", Core::Free, "Schepers, Van Mechelen and Ceulemans (2006)"),
+    preset("blockmodel", "K", "partition:K,same:0,full,…", Core::Free, "White, Boorman and Breiger (1976)"),
+    Preset { aliases: &["reduced-k-means"], center: &[0],
+        ..preset("reduced-kmeans", "K,R or K,R1,R2,…", "partition:K,components:R1,…", Core::Free, "De Soete and Carroll (1994)") },
+    Preset { aliases: &["factorial-k-means"], center: &[0], factorial: true,
+        ..preset("factorial-kmeans", "K,R", "partition:K,components:R1", Core::Free, "Vichi and Kiers (2001)") },
+    Preset { aliases: &["adproclus"], ..preset("additive-clustering", "K", "overlap:K,full,…", Core::Free, "Mirkin (1987)") },
+    Preset { aliases: &["biclustering"],
+        ..preset("additive-biclustering", "K", "overlap:K,…", Core::Diagonal, "Baier, Gaul and Schader (1997)") },
+    Preset { aliases: &["adclus"],
+        ..preset("indclus", "K", "overlap:K,same:0,components:K+nonnegative,…", Core::Diagonal, "Shepard and Arabie (1979); Carroll and Arabie (1983)") },
+    preset("candclus", "K", "overlap:K,components:K,…", Core::Diagonal, "Carroll and Chaturvedi (1995)"),
+    preset("mumclus", "K,R or K,R1,R2,…", "overlap:K,components:R1,…", Core::Free, "Carroll and Chaturvedi (1995)"),
 ];
-
-fn single(ranks: &[usize]) -> Option<usize> {
-    ranks.first().copied().filter(|_| ranks.len() == 1)
-}
-
-/// One rank for all modes, or one for each.
-fn one_each(ranks: &[usize], modes: usize, kind: fn(usize) -> Mode) -> Option<Vec<Mode>> {
-    let suits = ranks.len() == 1 || ranks.len() == modes;
-    suits.then(|| ranks.iter().cycle().take(modes).map(|&rank| kind(rank)).collect())
-}
-
-fn rest_full(first: Mode, modes: usize) -> Vec<Mode> {
-    [vec![first], vec![Mode::Full; modes - 1]].concat()
-}
 
 impl Preset {
     /// The preset with this name or alias, in any letter case.
@@ -130,18 +78,42 @@ impl Preset {
             })
     }
 
-    /// The model for an array of `shape`.
-    pub fn spec(&self, ranks: &[usize], shape: &[usize]) -> Result<Spec> {
+    /// The entries for an array of `shape`.
+    pub fn entries(&self, ranks: &[usize], shape: &[usize]) -> Result<Vec<Entry>> {
         super::spec::check_shape(shape)?;
-        let modes = (self.expand)(ranks, shape.len()).ok_or_else(|| {
-            Error::Usage(format!(
+        // On a matrix, PCA also gives the loadings.
+        let modes =
+            if self.name == "pca" && shape.len() == 2 { "components:R,…" } else { self.modes };
+        let written: Vec<&str> = modes.trim_end_matches(",…").split(',').collect();
+        if !modes.ends_with('…') && written.len() != shape.len() {
+            return Err(Error::Input(format!(
+                "--model {} is for {} modes, and the array has {}; reshape it",
+                self.name,
+                written.len(),
+                shape.len()
+            )));
+        }
+        let templates = || (0..shape.len()).map(|mode| written[mode.min(written.len() - 1)]);
+        let numbered =
+            |template: &str| ["R0", "R1", "K0"].into_iter().find(|size| template.contains(size));
+        let first = usize::from(numbered(written[0]).is_none());
+        let each = templates().filter_map(numbered).count();
+        if ranks.len() != first + each && ranks.len() != first + each.min(1) {
+            return Err(Error::Usage(format!(
                 "--model {} takes --rank {}, and got {} numbers for an array of {} modes",
                 self.name,
                 self.rank,
                 ranks.len(),
                 shape.len()
-            ))
-        })?;
-        Ok(Spec { modes, core: self.core })
+            )));
+        }
+        let mut later = ranks[first..].iter().cycle();
+        let filled = templates().map(|template| {
+            match numbered(template).and_then(|size| Some((size, later.next()?))) {
+                Some((size, rank)) => template.replace(size, &rank.to_string()),
+                None => template.replace(['R', 'K'], &ranks[0].to_string()),
+            }
+        });
+        filled.map(|entry| entry.parse()).collect()
     }
 }

@@ -1,19 +1,21 @@
 //! Data with a planted model, for testing a method where the truth is known.
 
-use ndarray::{Array1, ArrayD};
+use ndarray::{Array2, ArrayD, s};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_distr::StandardNormal;
 use rayon::prelude::*;
 
 use super::canonical::Canonical;
-use super::model::rebuild;
+use super::preprocess::Spread;
+use super::rebuild::rebuild;
+use super::solve::Rules;
 use super::state::Solution;
-use super::{Core, Mode, Model, Reduced, Repairs, Spec, Summary, preprocess};
+use super::{Core, Entry, Mode, Model, Reduced, Repairs, Spec, Summary, UNASSIGNED};
 use crate::backend::{Array, Cpu, Device, Precision};
 use crate::data::{Dense, Source, Survey};
-use crate::random::{generator, normal};
-use crate::{Error, Result, memory};
+use crate::random::{Generator, generator, normal};
+use crate::{Error, Result, SimulateOptions, memory};
 
 /// Cells of noise per stream of the generator.
 const NOISE_PIECE: usize = 1 << 16;
@@ -29,71 +31,107 @@ pub struct Simulation {
     pub truth: Model,
 }
 
-/// Plants normal components, clusters of equal size in random order, and a normal core (or
-/// weights between 1 and 2). The noise is normal, with `noise` times the signal's root mean square.
-pub fn simulate(spec: &Spec, shape: &[usize], noise: f64, seed: u64) -> Result<Simulation> {
+/// Clusters of equal size in random order; peaks where columns are smooth or unimodal; and
+/// otherwise the nearest feasible matrix to a normal one.
+fn plant(entry: Entry, size: usize, random: &mut Generator) -> Result<Reduced> {
+    let own = entry.constraints;
+    Ok(match entry.mode {
+        Mode::Full => Reduced::Full,
+        Mode::Partition(clusters) => {
+            let kinds = clusters + usize::from(own.partial);
+            let label =
+                |i: usize| if i % kinds < clusters { (i % kinds) as u32 } else { UNASSIGNED };
+            let mut labels: Vec<u32> = (0..size).map(label).collect();
+            labels.shuffle(random);
+            Reduced::Partition(labels)
+        }
+        Mode::Components(rank) if own.unimodal || own.smooth > 0.0 => {
+            let centres: Vec<f64> =
+                (0..rank).map(|r| r as f64 + random.random_range(0.25..0.75)).collect();
+            let place = |i: usize| (i as f64 + 0.5) * rank as f64 / size as f64;
+            Reduced::Components(Array2::from_shape_fn((size, rank), |(i, r)| {
+                (-2.0 * (place(i) - centres[r]).powi(2)).exp()
+            }))
+        }
+        Mode::Components(rank) => {
+            let kept = |cell: f64| if own.sparse > 0.0 && cell.abs() < 1.0 { 0.0 } else { cell };
+            let mut cells = normal(random, (size, rank)).mapv_into(kept);
+            if own.overlap || own.nonnegative || own.simplex || own.sparse > 0.0 {
+                // An element of its own keeps each component from being zero, or like another.
+                let pure = rank.min(size);
+                cells.slice_mut(s![..pure, ..]).assign(&Array2::eye(rank).slice(s![..pure, ..]));
+            }
+            Reduced::Components(Rules::new(entry, None, f64::EPSILON).project(cells)?)
+        }
+    })
+}
+
+/// The core is normal, or its magnitudes or signs; a diagonal one lies between 1 and 2. The noise
+/// is normal, and cells go missing independently.
+pub fn simulate(spec: &Spec, options: &SimulateOptions) -> Result<Simulation> {
+    let SimulateOptions { ref shape, noise, missing, seed, .. } = *options;
     spec.check(shape)?;
     if !(0.0..=1e6).contains(&noise) {
         return Err(Error::Usage(format!("--noise must be between 0 and 1000000, not {noise:?}")));
     }
+    if !(0.0..1.0).contains(&missing) {
+        return Err(Error::Usage(format!(
+            "--missing must be at least 0 and below 1, not {missing:?}"
+        )));
+    }
+    if spec.constraints.iter().any(|own| own.fixed || own.span) {
+        return Err(Error::Usage("+fixed and +span cannot be planted; leave them out".into()));
+    }
     let cells: f64 = shape.iter().map(|&size| size as f64).product();
     memory::require("the array", 16.0 * (cells + spec.parameter_cells(shape)))?;
     let mut random = generator(seed, FIRST_STREAM);
-    let plant = |(mode, &size): (&Mode, &usize)| match *mode {
-        Mode::Full => Reduced::Full,
-        Mode::Components(rank) => Reduced::Components(normal(&mut random, (size, rank))),
-        Mode::Partition(clusters) => {
-            let mut labels: Vec<u32> = (0..size).map(|i| (i % clusters) as u32).collect();
-            labels.shuffle(&mut random);
-            Reduced::Partition(labels)
-        }
-    };
-    let reduced: Vec<Reduced> = spec.modes.iter().zip(shape).map(plant).collect();
-    let core = match spec.core {
-        Core::Free => normal(&mut random, spec.core_shape(shape)),
-        Core::Diagonal => {
-            ArrayD::from_shape_simple_fn(spec.core_shape(shape), || random.random_range(1.0..2.0))
-        }
-    };
+    let own = spec.entries().zip(shape).map(|(entry, &size)| plant(entry, size, &mut random));
+    let own = own.collect::<Result<Vec<_>>>()?;
+    let reduced: Vec<Reduced> =
+        (0..own.len()).map(|mode| own[spec.sharing(mode)[0]].clone()).collect();
+    let core = ArrayD::from_shape_simple_fn(spec.core_shape(shape), || match spec.core {
+        Core::Free => random.sample(StandardNormal),
+        Core::Nonnegative => random.sample::<f64, _>(StandardNormal).abs(),
+        Core::Binary => f64::from(random.random::<bool>()),
+        Core::Diagonal => random.random_range(1.0..2.0),
+    });
     let mut data = rebuild(spec, shape, &reduced, &core)?;
 
-    let (cpu, order) = (Cpu::<f64>::new(), (0..shape.len()).collect::<Vec<_>>());
-    let survey = |data: &ArrayD<f64>| Survey::of(&Source::new(&data.into(), &Default::default()));
-    let weights =
-        if spec.core == Core::Diagonal { core.into_iter().collect() } else { Array1::default(0) };
-    let solution = Solution { reduced, weights, repairs: Repairs::default(), loss: None };
-    let planted =
-        Canonical::new(&Array::new(&cpu, data.view())?, &spec.modes, spec.core, &order, solution)?;
-
-    let deviation = noise * survey(&data)?.root_mean_square();
+    let deviation = noise * Survey::of(&Source::new(&Dense::from(&data)))?.root_mean_square();
     let cells = data.as_slice_mut().expect("a new array is contiguous");
     cells.par_chunks_mut(NOISE_PIECE).enumerate().for_each(|(piece, cells)| {
         let mut random = generator(seed, FIRST_STREAM + 1 + piece as u64);
         cells
             .iter_mut()
             .for_each(|cell| *cell += deviation * random.sample::<f64, _>(StandardNormal));
+        if missing > 0.0 {
+            cells
+                .iter_mut()
+                .filter(|_| random.random_bool(missing))
+                .for_each(|cell| *cell = f64::NAN);
+        }
     });
+    let truth = measure(
+        &data,
+        spec,
+        Solution { reduced, core: Some(core), repairs: Repairs::default(), loss: None },
+    )?;
+    Ok(Simulation { data, truth })
+}
 
-    let (array, survey) = (Array::new(&cpu, data.view())?, survey(&data)?);
-    let partitions: Vec<usize> =
-        order.into_iter().filter(|&mode| spec.modes[mode].is_partition()).collect();
-    let spread = if partitions.is_empty() {
-        survey.centered_squares
-    } else {
-        preprocess::about_means(&array, &partitions, survey.squares())?.1
-    };
+fn measure(data: &ArrayD<f64>, spec: &Spec, planted: Solution) -> Result<Model> {
+    let (cpu, dense) = (Cpu::<f64>::new(), Dense::from(data));
+    let (array, source) = (Array::new(&cpu, data.view())?, Source::new(&dense));
+    let (planted, survey) =
+        (Canonical::new(&array, spec, &dense.axes(), planted)?, Survey::of(&source)?);
     let summary = Summary {
         device: Device::Cpu,
         precision: Precision::F64,
         converged: true,
         ..Summary::default()
     };
-    let summary = summary.measured(
-        planted.residual(&array, &spec.modes, spec.core)?,
-        survey.squares(),
-        spread,
-    );
-    let truth = Model::from_axes(&Dense::from(&data), spec.clone(), planted, summary);
-    drop(array);
-    Ok(Simulation { data, truth })
+    let spread = Spread::of(&array, &source, survey, spec)?;
+    let summary =
+        summary.measured(planted.loss(&array, &source, survey, spec)?, survey, spread.squares);
+    Ok(Model::from_axes(&dense, spec.clone(), planted, summary))
 }

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayViewD};
+use ndarray::{Array2, ArrayD, ArrayViewD};
 
-use super::{Mode, Reduced, Repairs, Start};
+use super::{Mode, Reduced, Repairs, Start, UNASSIGNED};
 use crate::Result;
 use crate::backend::{Array, Backend, Block, Factor};
 use crate::search::{Outcome, Problem, Search};
@@ -14,14 +14,14 @@ use crate::search::{Outcome, Problem, Search};
 #[derive(Clone)]
 pub struct Solution {
     pub reduced: Vec<Reduced>,
-    /// The diagonal of a diagonal core. A free core follows from the factors.
-    pub weights: Array1<f64>,
+    /// The core, as a vector if it is diagonal. None where it is the regression on the factors.
+    pub core: Option<ArrayD<f64>>,
     pub repairs: Repairs,
     /// The loss, where sweeps in f64 have kept an exact account of it.
     pub loss: Option<f64>,
 }
 
-/// What both strategies work on.
+/// What every strategy works on.
 #[derive(Clone, Copy)]
 pub struct Task<'a> {
     pub data: &'a Array<'a>,
@@ -126,8 +126,30 @@ impl Partition {
 /// The size of each cluster.
 pub fn count(labels: &[u32], clusters: usize) -> Vec<usize> {
     let mut counts = vec![0; clusters];
-    labels.iter().for_each(|&k| counts[k as usize] += 1);
+    labels.iter().filter(|&&k| k != UNASSIGNED).for_each(|&k| counts[k as usize] += 1);
     counts
+}
+
+/// Takes back moves from the `old` labels until no cluster has lost all its elements: each time
+/// that of the least `gain(element, cluster)`. Any other repair could raise the loss. Returns the
+/// elements that stay.
+pub fn keep_every_cluster(
+    old: &[u32],
+    labels: &mut [u32],
+    clusters: usize,
+    gain: impl Fn(usize, u32) -> f64,
+) -> Vec<usize> {
+    let (before, mut now, mut kept) = (count(old, clusters), count(labels, clusters), Vec::new());
+    // Taking an element back can empty the cluster that it went to.
+    while let Some(empty) = (0..clusters).find(|&k| now[k] == 0 && before[k] > 0) {
+        let members = (0..labels.len()).filter(|&i| old[i] as usize == empty);
+        let element = members.min_by(|&a, &b| gain(a, labels[a]).total_cmp(&gain(b, labels[b])));
+        let element = element.expect("the cluster had an element");
+        now[labels[element] as usize] -= 1;
+        (labels[element], now[empty]) = (empty as u32, 1);
+        kept.push(element);
+    }
+    kept
 }
 
 impl Part {
@@ -140,12 +162,20 @@ impl Part {
             (Some(_), Reduced::Components(factor)) => {
                 Ok(Self::Components(backend.write_matrix(factor)?.into()))
             }
+            (Some(clusters), Reduced::Partition(labels)) if labels.contains(&UNASSIGNED) => {
+                Ok(Self::Components(backend.write_matrix(&reduced.matrix(clusters))?.into()))
+            }
             (Some(clusters), Reduced::Partition(labels)) => {
                 Partition::from_host(backend, labels.clone(), clusters).map(Self::Partition)
             }
             _ => Ok(Self::Full),
         };
         modes.iter().zip(reduced).map(upload).collect()
+    }
+
+    /// One cluster of all so many elements.
+    pub fn single_cluster(backend: &dyn Backend, size: usize) -> Result<Self> {
+        Partition::from_host(backend, vec![0; size], 1).map(Self::Partition)
     }
 
     pub fn download_all(backend: &dyn Backend, parts: Vec<Self>) -> Result<Vec<Reduced>> {

@@ -1,14 +1,15 @@
 //! Places new elements of one mode in a fitted model.
 
-use ndarray::Array2;
+use ndarray::Axis;
 
-use super::diagnosis::NULL_COMPONENT;
+use super::blockwise::{self, Blockwise, Weights};
 use super::one_mode::OneMode;
 use super::preprocess::{self, Request};
-use super::state::{Part, factors};
-use super::{Core, Mode, Model, Reduced, distances};
-use crate::backend::{Array, Backend, Block, Cpu, Kind, Query, Storage, expand_block};
-use crate::data::{Dense, Source, Survey, describe_shape, with_size};
+use super::state::{Part, Task, factors};
+use super::{Known, Mode, Model, Reduced, Spec, Start, distances};
+use crate::backend::{Array, Backend, Cpu, Kind, Storage, expand_block};
+use crate::data::{Dense, Source, Survey, View, describe_shape};
+use crate::search::Silent;
 use crate::{Error, Result, linalg};
 
 impl Model {
@@ -21,117 +22,145 @@ impl Model {
 
     /// The scores or clusters of new elements of `mode`, with everything else held fixed.
     ///
-    /// `new` has the data's shape but for that mode, and the data's own units: the model's
-    /// centring and scaling are applied to it. An element's result does not depend on the others.
-    /// For a `full` mode, the scores are each element's slice of the core, unfolded into a row.
+    /// `new` has the data's shape but for that mode, with or without the excluded elements, and the
+    /// data's own units: the model's preprocessing is applied to it. An element's result does not
+    /// depend on the others, so constraints on whole columns do not bind it. One with no observed
+    /// cell gets NaN, or [`UNASSIGNED`](super::UNASSIGNED). For a `full` mode, the scores are each
+    /// element's slice of the core, unfolded into a row.
     pub fn transform_mode<'a>(&self, new: impl Into<Dense<'a>>, mode: usize) -> Result<Reduced> {
-        let (new, cpu) = (new.into(), Cpu::<f64>::new());
-        self.check_new(&new.shape(), mode)?;
-        Survey::of(&Source::new(&new, &Default::default()))?;
-        let center: Vec<usize> = self.preprocessing.offsets.keys().copied().collect();
-        let scale: Vec<usize> = self.preprocessing.scales.keys().copied().collect();
-        let request =
-            Request { center: &center, scale: &scale, known: Some((&self.preprocessing, mode)) };
-        let preprocessing = preprocess::estimate(&cpu, &new, &request, &mut Vec::new())?;
-        let data =
-            Array::load(&cpu, &Source::new(&new, &preprocessing), usize::MAX, Storage::Lean)?;
-
-        let axis = new.axes()[mode];
-        let (targets, gram) = match self.spec.core {
-            Core::Diagonal => self.diagonal_equations(&new, &data, axis)?,
-            Core::Free => {
-                let (modes, reduced) =
-                    (new.by_axis(self.spec.modes.clone()), new.by_axis(self.reduced.clone()));
-                let mut parts = Part::upload_all(&cpu, &modes, &reduced)?;
-                parts[axis] = Part::Full;
-                if modes[axis] == Mode::Full {
-                    let slices =
-                        new.array_by_mode(cpu.read(&data.core_regression(&factors(&parts))?)?);
-                    return Ok(Reduced::Components(linalg::unfolded(&slices, mode)));
-                }
-                let core = cpu.write(new.array_by_axis(self.core.view()))?;
-                let profiles = expand_block(&cpu, core, &factors(&parts))?;
-                if let Mode::Partition(clusters) = modes[axis] {
-                    let points = OneMode::of_data(&data, axis);
-                    let current = cpu.zeros(Kind::Index { bound: clusters }, &[points.size()])?;
-                    let nearest = distances::nearest(
-                        &points,
-                        &points.read_rows(&profiles)?,
-                        &current,
-                        false,
-                    )?;
-                    return cpu.read_labels(&nearest.labels).map(Reduced::Partition);
-                }
-                (
-                    data.gram_with(&profiles, axis)?,
-                    cpu.read_matrix(&cpu.gram(&profiles, &profiles, axis)?)?,
-                )
-            }
-        };
-        solve_rows(&cpu, self.spec.modes[mode], targets, &gram)
+        let new = new.into();
+        let mut placed = self.of_new(&new.without(&self.exclusions(&new.shape(), mode)?), mode)?;
+        Ok(match placed.reduced.swap_remove(mode) {
+            Reduced::Full => Reduced::Components(linalg::unfolded(&placed.core, mode)),
+            reduced => reduced,
+        })
     }
 
-    fn check_new(&self, shape: &[usize], mode: usize) -> Result<()> {
+    /// The elements to leave out of new data of `shape`, whose elements of `mode` are new.
+    pub(super) fn exclusions(&self, shape: &[usize], mode: usize) -> Result<Vec<Vec<usize>>> {
         if mode >= self.shape.len() {
             return Err(Error::Usage(format!(
                 "there is no mode {mode}; the model's are 0 to {}",
                 self.shape.len() - 1
             )));
         }
-        match shape.get(mode) {
-            Some(&size) if size > 0 && shape == with_size(&self.shape, mode, size) => Ok(()),
-            Some(0) => Err(Error::Input(format!(
+        if shape.get(mode) == Some(&0) {
+            return Err(Error::Input(format!(
                 "the new data have no elements in mode {mode}; give at least one"
-            ))),
-            _ => Err(Error::Input(format!(
-                "new elements of mode {mode} must match the fitted {} in every other mode, but they are {}",
-                describe_shape(&self.shape),
-                describe_shape(shape)
-            ))),
+            )));
         }
+        // The scatter bands belong to the fitted wavelengths.
+        let open =
+            self.preprocessing.blanked.as_ref().is_none_or(|blanked| blanked.shape()[mode] == 1);
+        let of_mode = |(other, (&size, &fitted)): (usize, (&usize, &usize))| match (other == mode
+            && open)
+            || size == fitted
+        {
+            true => Some(Vec::new()),
+            false => self
+                .preprocessing
+                .excluded
+                .get(&other)
+                .filter(|list| fitted + list.len() == size)
+                .cloned(),
+        };
+        let dropped: Option<Vec<_>> =
+            shape.iter().zip(&self.shape).enumerate().map(of_mode).collect();
+        dropped.filter(|_| shape.len() == self.shape.len()).ok_or_else(|| {
+            Error::Input(format!(
+                "new elements of mode {mode} must match the fitted {} in every {}mode, but they are {}",
+                describe_shape(&self.shape),
+                if open { "other " } else { "" },
+                describe_shape(shape)
+            ))
+        })
     }
 
-    /// `Y = D(n) B` and `G = BᵀB`, with the weights in B.
-    fn diagonal_equations(
+    /// The model of `new` that differs from this one only in the elements of `mode`.
+    pub(super) fn of_new(&self, new: &Dense<'_>, mode: usize) -> Result<Self> {
+        let (cpu, unknown, fitted) =
+            (Cpu::<f64>::new(), self.unknown_cells(mode), &self.preprocessing);
+        let raw = fitted.blanked.iter().chain(&unknown).fold(Source::new(new), Source::blanking);
+        let survey = Survey::of(&raw)?;
+        let center: Vec<usize> = fitted.offsets.keys().copied().collect();
+        let scale: Vec<usize> = fitted.scales.keys().copied().collect();
+        let request =
+            Request { center: &center, scale: &scale, known: Some((fitted, mode)), survey };
+        let preprocessing = preprocess::estimate(&cpu, &raw, &request, &mut Vec::new())?;
+
+        let (source, axis) = (raw.after(&preprocessing), new.axes()[mode]);
+        let mut model = Self { shape: new.shape(), preprocessing, ..self.clone() };
+        self.place(&cpu, &source, survey.uneven, mode, &mut model)?;
+        let mut empty = Vec::new();
+        if survey.missing > 0 {
+            let counts = preprocess::element_sums(&blockwise::load_mask(&cpu, &source)?, axis)?;
+            empty.extend((0..counts.len()).filter(|&element| counts[element] == 0.0));
+        }
+        if model.reduced[mode] == Reduced::Full {
+            empty.iter().for_each(|&i| model.core.index_axis_mut(Axis(mode), i).fill(f64::NAN));
+        }
+        model.reduced[mode].forget(&empty);
+        model.summary.unobserved.insert(mode, empty);
+        Ok(model)
+    }
+
+    /// Fits the rows of `mode` to `source`, and puts them in `model`.
+    fn place(
         &self,
-        new: &Dense<'_>,
-        data: &Array<'_>,
-        axis: usize,
-    ) -> Result<(Block<'static>, Array2<f64>)> {
-        let mut others: Vec<_> = new.by_axis(self.reduced.iter().collect());
-        others.remove(axis);
-        let mut others: Vec<Array2<f64>> =
-            others.iter().map(|reduced| reduced.matrix(self.core.len())).collect();
-        others[0] *= &self.core;
-        let gram = others
-            .iter()
-            .fold(Array2::ones([self.core.len(); 2]), |gram, other| gram * other.t().dot(other));
-        let others: Vec<_> = others.iter().map(|other| Block::from_ndarray(other)).collect();
-        Ok((data.mttkrp(axis, &others.iter().collect::<Vec<_>>())?, gram))
+        cpu: &dyn Backend,
+        source: &Source<'_>,
+        uneven: bool,
+        mode: usize,
+        model: &mut Self,
+    ) -> Result<()> {
+        let (new, view) = (source.data(), if uneven { View::Weighted } else { View::Cells });
+        let (axis, order) = (new.axes()[mode], new.axes());
+        let spec = &Spec { patterned: false, ..self.spec.by_axis(new) };
+        let (reduced, core) = self.known_by_axis(new, spec);
+        let data = &Array::load(cpu, &source.view(view), usize::MAX, Storage::Lean)?;
+        if let Mode::Partition(clusters) = spec.modes[axis]
+            && !(uneven || spec.is_diagonal() || spec.constraints[axis].partial)
+        {
+            // Distances keep their digits far from the origin, which the equations would not.
+            let mut parts = Part::upload_all(cpu, &spec.modes, &reduced)?;
+            parts[axis] = Part::Full;
+            let points = OneMode::of_data(data, axis);
+            let centres =
+                points.read_rows(&expand_block(cpu, cpu.write(core.view())?, &factors(&parts))?)?;
+            let current = cpu.zeros(Kind::Index { bound: clusters }, &[points.size()])?;
+            let nearest = distances::nearest(&points, &centres, &current, false)?;
+            model.reduced[mode] = Reduced::Partition(cpu.read_labels(&nearest.labels)?);
+            return Ok(());
+        }
+        if uneven {
+            blockwise::check(&self.spec, &new.shape(), true)?;
+        }
+        let weights = uneven.then(|| Weights::load(cpu, source, spec)).transpose()?;
+        let (budget, tree_budget, squares, discarded) = (usize::MAX, 0, 0.0, 0.0);
+        let (modes, start) = (&spec.modes, Start::Auto);
+        let regressions = Blockwise {
+            task: Task {
+                data,
+                modes,
+                order: &order,
+                squares,
+                budget,
+                tree_budget,
+                discarded,
+                start,
+                given: &[],
+            },
+            spec,
+            known: &Known::nothing(order.len()),
+            weighted: weights.as_ref().map(|weights| (source, weights)),
+            root_mean_square: self.summary.root_mean_square,
+            monitor: &Silent,
+        };
+        if spec.modes[axis] == Mode::Full && !spec.is_diagonal() {
+            model.core = new.array_by_mode(regressions.place_in_core(&reduced, &core, axis)?);
+        } else {
+            model.reduced[mode] = regressions.place(&reduced, &core, axis)?;
+        }
+        Ok(())
     }
-}
-
-/// Minimises `aᵀGa − 2aᵀy` for each row of `targets`.
-fn solve_rows(
-    backend: &dyn Backend,
-    mode: Mode,
-    targets: Block<'static>,
-    gram: &Array2<f64>,
-) -> Result<Reduced> {
-    let Mode::Partition(clusters) = mode else {
-        // A component that is nothing but rounding gets scores of zero.
-        let least = NULL_COMPONENT * gram.diag().fold(0.0, |most: f64, &square| most.max(square));
-        let used = |(r, s): (usize, usize)| gram[[r, r]].min(gram[[s, s]]) > least;
-        let gram =
-            Array2::from_shape_fn(gram.dim(), |cell| if used(cell) { gram[cell] } else { 0.0 });
-        let inverse = backend.write_matrix(&linalg::invert(&gram, f64::EPSILON)?.matrix)?;
-        return backend
-            .read_matrix(&backend.mode_product(&targets, 1, &inverse)?)
-            .map(Reduced::Components);
-    };
-    let current = backend.zeros(Kind::Index { bound: clusters }, &[targets.shape()[0]])?;
-    let (centres, biases) =
-        (backend.write_matrix(&Array2::eye(clusters))?, backend.write(gram.diag().into_dyn())?);
-    let query = Query::new(&centres, &biases, &current);
-    backend.read_labels(&backend.nearest_centre(&targets, 0, query)?.labels).map(Reduced::Partition)
 }

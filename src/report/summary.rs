@@ -42,6 +42,30 @@ fn mode_label(model: &Model, mode: usize) -> String {
 pub fn model_rows(model: &Model) -> Vec<Vec<String>> {
     let (summary, shape) = (model.summary(), model.shape());
     let mut rows = vec![row!["Model", model.spec()]];
+    for (&mode, elements) in &model.preprocessing().excluded {
+        let numbers = list(elements.iter().map(usize::to_string));
+        let count = counted(elements.len(), "element");
+        rows.push(row![
+            "Excluded",
+            format!("{count} of mode {}, numbered {numbers}", mode_label(model, mode))
+        ]);
+    }
+    let cells: f64 = shape.iter().map(|&size| size as f64).product();
+    if let Some(blanked) = &model.preprocessing().blanked {
+        let share = blanked.iter().filter(|&&blank| blank).count() as f64 / blanked.len() as f64;
+        rows.push(row![
+            "Blanked",
+            format!("the scatter bands: {}% of the cells", number(100.0 * share, 3))
+        ]);
+    }
+    if summary.missing_cells > 0 {
+        let share = number(100.0 * summary.missing_cells as f64 / cells, 3);
+        rows.push(row![
+            "Missing",
+            format!("{} ({share}%)", counted(summary.missing_cells, "cell"))
+        ]);
+    }
+    rows.extend(summary.weighted.then(|| row!["Weighted", "each cell by its own weight"]));
     for &mode in model.preprocessing().offsets.keys() {
         rows.push(row![
             "Centred",
@@ -100,7 +124,7 @@ pub fn fit_rows(model: &Model) -> Vec<Vec<String>> {
         .filter_map(|mode| Some((mode, model.cluster_sizes(mode)?)))
         .collect();
     let (plain, centered) = (100.0 * summary.explained, 100.0 * summary.explained_centered);
-    let explained = if clusters.is_empty() {
+    let explained = if !model.spec().modes.iter().any(|mode| mode.is_partition()) {
         format!("{plain:.4}% of the sum of squares")
     } else {
         format!(
@@ -108,6 +132,9 @@ pub fn fit_rows(model: &Model) -> Vec<Vec<String>> {
         )
     };
     let mut rows = vec![row!["Explained", explained], row!["Loss", number(summary.loss, 7)]];
+    if summary.objective != summary.loss {
+        rows.push(row!["Objective", number(summary.objective, 7)]);
+    }
     if summary.loss.is_nan() {
         rows = vec![row!["Fit", "unknown: the model was made from its factors"]];
     }
@@ -115,9 +142,13 @@ pub fn fit_rows(model: &Model) -> Vec<Vec<String>> {
         rows.push(row!["Weights", list(model.core().iter().map(|&weight| number(weight, 4)))]);
     }
     for (mode, sizes) in clusters {
+        let kind = if model.factor(mode).is_some() { "overlapping clusters" } else { "clusters" };
+        let outside =
+            model.labels(mode).map_or(0, |labels| labels.len() - sizes.iter().sum::<usize>());
+        let rest = if outside > 0 { format!(", and {outside} in none") } else { String::new() };
         rows.push(row![
             format!("Mode {}", mode_label(model, mode)),
-            format!("clusters of {}", list(sizes.iter().map(usize::to_string)))
+            format!("{kind} of {}{rest}", list(sizes.iter().map(usize::to_string)))
         ]);
     }
     rows

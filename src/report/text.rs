@@ -25,8 +25,8 @@ pub(crate) use row;
 
 /// `value` with at least `digits` significant digits.
 pub fn number(value: f64, digits: usize) -> String {
-    if value == 0.0 {
-        return "0".into();
+    if value == 0.0 || value.is_nan() {
+        return value.abs().to_string();
     }
     match value.abs().log10().floor() as i32 {
         exponent @ -4..=9 => format!("{value:.*}", (digits as i32 - 1 - exponent).max(0) as usize),

@@ -128,7 +128,7 @@ def test_simulate_saves_what_it_returns(tmp_path):
         ({"data": [["a", "b"], ["c", "d"]]}, ValueError, "cannot be fitted"),
         ({"data": np.ones((3, 0))}, ValueError, "mode 1 of the 3 × 0 array"),
         ({"data": 5}, ValueError, "has 0 modes"),
-        ({"data": np.ma.masked_equal([[1, 2], [3, 4]], 3)}, ValueError, r"cell \[1, 0\] is NaN"),
+        ({"data": [[1, 2], [np.inf, 4]]}, ValueError, r"cell \[1, 0\] is infinite"),
     ],
 )
 def test_errors(data, change, error, words):

@@ -1,9 +1,12 @@
 //! The integration tests. One that needs a GPU or the shared data shows as ignored without it,
 //! and fails instead if `MULTIWAY_REQUIRE` lists `gpu` or `shared`.
 
+mod cleaning;
+mod constraints;
 mod hard_inputs;
 mod invariants;
 mod kernels;
+mod missing;
 mod model_file;
 mod peers;
 mod planted;
@@ -21,6 +24,9 @@ fn main() -> std::process::ExitCode {
     planted::register(&mut suite);
     invariants::register(&mut suite);
     shortcuts::register(&mut suite);
+    constraints::register(&mut suite);
+    missing::register(&mut suite);
+    cleaning::register(&mut suite);
     hard_inputs::register(&mut suite);
     model_file::register(&mut suite);
     program::register(&mut suite);

@@ -1,15 +1,62 @@
 //! Planted factors and clusters come back.
 
-use multiway::{Core, Device, FitOptions, ModelOptions};
-use ndarray::{Array2, Axis, array};
+use multiway::{Core, Device, FitOptions, ModelOptions, PRESETS, Preset};
+use ndarray::{Array2, Axis, array, concatenate};
 
 use crate::suite::{Suite, tests};
-use crate::support::{MODELS, SHAPE, assert_close, assert_near, model, on, plant};
+use crate::support::{MODELS, SHAPE, assert_close, assert_near, model, on, plant, random};
+
+const CONSTRAINED: [(&str, &str, Core); 7] = [
+    (
+        "nonnegative",
+        "components:3+nonnegative,components:3+nonnegative,components:3",
+        Core::Diagonal,
+    ),
+    ("unimodal", "components:3,components:3+unimodal,components:3+orthogonal", Core::Diagonal),
+    ("simplex", "components:3+simplex,components:3,components:3", Core::Diagonal),
+    ("partial", "partition:3+partial,components:3,full", Core::Free),
+    ("shared", "components:2+orthogonal,same:0,components:2", Core::Diagonal),
+    ("nonnegative_core", "partition:3,components:2+nonnegative,full", Core::Nonnegative),
+    ("binary_core", "partition:3,partition:3,full", Core::Binary),
+];
+
+fn recover_preset(preset: &Preset) {
+    let ranks = if preset.rank.starts_with("K,") { vec![3, 2] } else { vec![3] };
+    let model = ModelOptions::named(preset.name, ranks);
+    if preset.factorial {
+        return tight_clusters_beside_wide_noise(model);
+    }
+    let planted = plant(&[30, 30, 8], &model, 0.05);
+    // A preset that centres is compared with the truth of the same, centred data.
+    let mut options = FitOptions::from(model);
+    if !preset.center.is_empty() {
+        let entries = (0..3).map(|mode| planted.truth.spec().entry(mode));
+        options = FitOptions::modes(entries, preset.core);
+    }
+    compare(&multiway::fit(&planted.data, &options).unwrap(), &planted.truth);
+}
+
+/// Reduced k-means would follow the noise.
+fn tight_clusters_beside_wide_noise(model: ModelOptions) {
+    let planted = plant(&[90, 2], &ModelOptions::named("kmeans", [3]), 0.05);
+    let data = concatenate![Axis(1), planted.data, random(&[90, 2], 0) * 20.0];
+    let fitted = multiway::fit(&data, &model.into()).unwrap();
+    assert_eq!(fitted.labels(0), planted.truth.labels(0));
+    assert!(fitted.summary().objective <= planted.truth.summary().loss);
+}
 
 pub fn register(suite: &mut Suite) {
     for (name, modes, core) in MODELS {
         suite.on_each_device(&format!("planted::{name}"), move |device| {
             recover(&SHAPE, model(modes, core), device, 0.05);
+        });
+    }
+    for preset in &PRESETS {
+        suite.add(&format!("planted::preset::{}", preset.name), &[], || recover_preset(preset));
+    }
+    for (name, modes, core) in CONSTRAINED {
+        suite.on_each_device(&format!("planted::{name}"), move |device| {
+            recover(&[24, 24, 12], model(modes, core), device, 0.02);
         });
     }
     tests!(suite, device: two_modes, pca_finds_the_principal_axes);
@@ -23,21 +70,26 @@ fn recover(shape: &[usize], model: ModelOptions, device: Device, noise: f64) {
     compare(&multiway::fit(&planted.data, &options).unwrap(), &planted.truth);
 }
 
-fn compare(fitted: &multiway::Model, truth: &multiway::Model) {
+pub fn compare(fitted: &multiway::Model, truth: &multiway::Model) {
     assert!(fitted.summary().converged);
     assert!(fitted.summary().loss <= truth.summary().loss * (1.0 + 1e-6));
     for mode in 0..truth.shape().len() {
         if let Some((found, planted)) = fitted.labels(mode).zip(truth.labels(mode)) {
             let pairs: std::collections::HashSet<_> = found.iter().zip(planted).collect();
-            assert_eq!(pairs.len(), truth.cluster_sizes(mode).unwrap().len(), "mode {mode}");
+            let kinds: std::collections::HashSet<_> = planted.iter().collect();
+            assert_eq!(pairs.len(), kinds.len(), "mode {mode}");
         }
         if let Some((found, planted)) = fitted.factor(mode).zip(truth.factor(mode)) {
             // A diagonal core fixes each component, and a free one only their span.
-            let congruence = found.t().dot(planted).pow2();
-            let matched = match truth.spec().core {
-                Core::Diagonal => congruence.fold_axis(Axis(0), 0.0, |a: &f64, &b| a.max(b)),
-                _ => congruence.sum_axis(Axis(0)),
-            };
+            let (own, unit) = (truth.spec().constraints[mode], |a: &Array2<f64>| {
+                a / a.pow2().sum_axis(Axis(0)).sqrt()
+            });
+            let congruence = unit(found).t().dot(&unit(planted)).pow2();
+            let matched =
+                match truth.spec().core == Core::Diagonal || own.overlap || own.nonnegative {
+                    true => congruence.fold_axis(Axis(0), 0.0, |a: &f64, &b| a.max(b)),
+                    false => congruence.sum_axis(Axis(0)),
+                };
             assert!(matched.iter().all(|&square| square > 0.99), "mode {mode}: {matched}");
         }
     }

@@ -14,6 +14,7 @@ pub fn register(suite: &mut Suite) {
     tests!(suite, plain:
         help_and_models,
         simulate_then_fit,
+        clean_fit_predict_and_impute,
         failures_leave_the_output_whole,
         every_type_and_order_of_npy_is_read,
         bench_reports_every_workload,
@@ -78,7 +79,8 @@ impl Folder {
 }
 
 fn help_and_models() {
-    Folder::new().snapshot("help", &["-h", "fit -h", "simulate -h", "models"]);
+    Folder::new()
+        .snapshot("help", &["-h", "fit -h", "predict -h", "impute -h", "simulate -h", "models"]);
 }
 
 fn simulate_then_fit() {
@@ -98,6 +100,39 @@ fn simulate_then_fit() {
     let again = folder.json("fit data.npy --model cp --rank 2 --init cp.npz");
     assert_near(again["loss"].as_f64().unwrap(), fitted.summary().loss, 1e-8);
     assert_eq!((&again["device"], &again["precision"]), (&"cpu".into(), &"f64".into()));
+}
+
+fn clean_fit_predict_and_impute() {
+    let folder = Folder::new();
+    folder.json("simulate --shape 6,41,11 --model nmf --rank 2 --missing 0.1 -o eem.npy");
+    folder.json("simulate --shape 6,41,11 --model nmf --rank 2 --noise 0 --seed 1 -o weights.npy");
+    let cleaning = "--axis 1=250:450 --axis 2=240:300 --exclude 0=4 --exclude 1=:255 --scatter";
+    folder.snapshot(
+        "gaps",
+        &[
+            &format!("fit eem.npy --model cp --rank 2 --nonnegative {cleaning} -o eem.npz"),
+            "predict eem.npz eem.npy -o scores.npy",
+            "impute eem.npz eem.npy --draws 3 -o filled.npy",
+            "predict eem.npz scores.npy",
+            "impute eem.npz eem.npy -o eem.npy",
+            "fit eem.npy --model cp --rank 2 --weights weights.npy -o weights.npy",
+            "fit eem.npy --modes partition:2+partial,components:2+smooth=0.1,overlap:2 --starts 2",
+            "fit eem.npy --model cp --rank 2 --fixed 1=scores.npy",
+            "fit eem.npy --model cp --rank 2 --exclude 9",
+        ],
+    );
+    let fixed =
+        folder.json("fit eem.npy --model cp --rank 2 --fixed 0=scores.npy --weights weights.npy");
+    assert_eq!(
+        (&fixed["spec"]["modes"][0], &fixed["weighted"]),
+        (&"components:2+fixed".into(), &true.into())
+    );
+    let first = folder.json("predict eem.npz eem.npy")["scores"][0][0].as_f64().unwrap();
+    assert_near(
+        first,
+        Model::load(folder.path("eem.npz")).unwrap().factor(0).unwrap()[[0, 0]],
+        1e-4,
+    );
 }
 
 /// A `.npy` file of version 1.0.

@@ -1,6 +1,6 @@
 //! Models, data and comparisons that several tests use.
 
-use multiway::{Core, Device, FitOptions, Mode, Model, ModelOptions, SimulateOptions, Simulation};
+use multiway::{Core, Device, Entry, FitOptions, Model, ModelOptions, SimulateOptions, Simulation};
 use ndarray::{Array2, ArrayD, ArrayRef, Dimension, IxDyn};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -22,7 +22,7 @@ pub const MODELS: [(&str, &str, Core); 9] = [
 ];
 
 pub fn model(modes: &str, core: Core) -> ModelOptions {
-    ModelOptions::custom(modes.split(',').map(|mode| mode.parse::<Mode>().unwrap()), core)
+    ModelOptions::custom(modes.split(',').map(|mode| mode.parse::<Entry>().unwrap()), core)
 }
 
 pub fn on(device: Device, model: ModelOptions) -> FitOptions {
@@ -89,4 +89,20 @@ pub fn rebuild(model: &Model) -> ArrayD<f64> {
         terms.sum()
     };
     ArrayD::from_shape_fn(shape, cell)
+}
+
+/// The data with about this share of its cells NaN.
+pub fn with_missing(data: &ArrayD<f64>, share: f64, seed: u64) -> ArrayD<f64> {
+    data + random(data.shape(), seed).mapv(|draw| if draw < share { f64::NAN } else { 0.0 })
+}
+
+/// The sum of the cells that are not NaN.
+pub fn sum_of_known(cells: &ArrayD<f64>) -> f64 {
+    cells.iter().filter(|cell| !cell.is_nan()).sum()
+}
+
+#[track_caller]
+pub fn assert_refused<T>(outcome: multiway::Result<T>, words: &str) {
+    let message = outcome.err().expect("it was accepted").to_string();
+    assert!(message.contains(words), "{message:?} lacks {words:?}");
 }

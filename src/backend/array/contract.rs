@@ -30,7 +30,8 @@ impl<'a> Array<'a> {
     /// See [`Backend::mttkrp`].
     pub fn mttkrp(&self, mode: usize, others: &[&Block<'_>]) -> Result<Block<'static>> {
         let (fold, rank) = check::profiles(&self.shape, mode, Profiles::KhatriRao(others))?;
-        self.sum_over_slabs(&[fold.size, rank], |slab, block| {
+        let unwidened = self.masks_as_stored();
+        unwidened.as_ref().unwrap_or(self).sum_over_slabs(&[fold.size, rank], |slab, block| {
             let others = windows(self.backend, others, slab, (0..).filter(|&other| other != mode))?;
             Ok((vec![slab.origin[mode], 0], self.backend.mttkrp(block, mode, &blocks(&others))?))
         })
@@ -78,8 +79,8 @@ impl<'a> Array<'a> {
         let shape = [check::fold(&self.shape, mode)?.size; 2];
         let terms = |slab: &Region, x: &Block<'_>| {
             let gram = |y: &Block<'_>| match y.kind() {
-                // Only a kernel's first operand may be in f16.
-                Kind::F16 => {
+                // Only a kernel's first operand may be packed.
+                Kind::Mask | Kind::F16 => {
                     let each = self.backend.upload(Block::each_index(y.shape()[mode])?)?;
                     self.backend.gram(x, &self.backend.gather(y, mode, &each, None)?, mode)
                 }

@@ -24,7 +24,7 @@ pub enum Factor<'a> {
 
 impl<'a> Factor<'a> {
     /// The matrix or the labels.
-    pub(super) fn rows(self) -> Option<&'a Block<'a>> {
+    pub(crate) fn rows(self) -> Option<&'a Block<'a>> {
         match self {
             Self::Identity => None,
             Self::Matrix(rows) | Self::Labels { labels: rows, .. } => Some(rows),

@@ -20,7 +20,7 @@ pub use residual::Decomposition;
 
 use super::{Backend, Block, Device, Kind, block};
 use crate::Result;
-use crate::data::{Dense, Element, Preprocessing, Real, Region, Source};
+use crate::data::{Dense, Element, Real, Region, Source};
 
 /// Converted cells are kept on the host up to this size.
 const RESIDENT_BYTES: usize = 16 << 20;
@@ -54,16 +54,16 @@ pub(crate) enum Storage {
     Converted,
     /// Likewise, in slabs that can be unfolded.
     Contiguous,
-    /// A copy in f16.
-    Halved,
+    /// A copy in f16, or as a mask.
+    Packed(Kind),
 }
 
 enum Cells<'a> {
     Resident(Block<'a>),
-    /// In f16 on the host, and widened for each pass.
-    Halved(Block<'a>),
-    /// Read, centred, scaled and converted for each pass.
-    Streamed(Source<'a>),
+    /// In f16 or as a mask on the host, and widened for each pass.
+    Packed(Block<'a>),
+    /// Read, centred, scaled and converted for each pass, from this box of the source.
+    Streamed(Source<'a>, Region),
 }
 
 impl<'a> Array<'a> {
@@ -85,7 +85,7 @@ impl<'a> Array<'a> {
         block::checked_cells(view.shape())?;
         let (shape, cells) = (view.shape().to_vec(), view.to_slice());
         let data = Dense::in_order(view.into_dyn(), (0..shape.len()).collect());
-        let source = Source::new(&data, &Preprocessing::default());
+        let source = Source::new(&data);
         let limit = limit.clamp(1, backend.block_limit());
         let slab = |region: Region| {
             let start = region.offset(0, &shape);
@@ -111,7 +111,18 @@ impl<'a> Array<'a> {
         limit: usize,
         storage: Storage,
     ) -> Result<Self> {
-        let (whole, bytes) = (Region::whole(source.extents()), backend.real().bytes());
+        Self::load_box(backend, source, Region::whole(source.extents()), limit, storage)
+    }
+
+    /// As [`load`](Self::load), for a box of the data.
+    pub(crate) fn load_box(
+        backend: &'a dyn Backend,
+        source: &Source<'a>,
+        whole: Region,
+        limit: usize,
+        storage: Storage,
+    ) -> Result<Self> {
+        let bytes = backend.real().bytes();
         let native = match backend.real() {
             Kind::F64 => source.native::<f64>().is_some(),
             _ => source.native::<f32>().is_some(),
@@ -119,27 +130,34 @@ impl<'a> Array<'a> {
         let on_gpu = backend.device() == Device::Gpu;
         let kept = native
             || matches!(storage, Storage::Converted | Storage::Contiguous)
-            || whole.cells() * bytes <= RESIDENT_BYTES;
+            || source.data().cell_count() * bytes <= RESIDENT_BYTES;
         let regions = if storage == Storage::Contiguous {
             whole.cut_contiguous(limit.min(backend.block_limit()))
         } else if on_gpu {
             let converted = if native { usize::MAX } else { CONVERTED_SLAB_BYTES / bytes };
             whole.cut_thick(limit.min(backend.block_limit()).min(converted))
-        } else if kept && storage != Storage::Halved {
+        } else if kept && !matches!(storage, Storage::Packed(_)) {
             whole.cut_contiguous(limit)
         } else {
             whole.cut_thick(limit.min(STREAMED_SLAB_BYTES / bytes))
         };
-        let slab = |region: Region| {
-            let block = || read(backend, source, &region);
+        let slab = |mut region: Region| {
             let cells = match storage {
-                Storage::Halved if on_gpu => {
-                    Cells::Resident(backend.upload(block()?.converted(Kind::F16)?)?)
+                Storage::Packed(kind) => {
+                    let block = Block::new(&region.shape, source.read::<f32>(&region))?;
+                    let block = block.converted(kind)?;
+                    if on_gpu {
+                        Cells::Resident(backend.upload(block)?)
+                    } else {
+                        Cells::Packed(block)
+                    }
                 }
-                Storage::Halved => Cells::Halved(block()?.converted(Kind::F16)?),
-                _ if kept || on_gpu => Cells::Resident(backend.upload(block()?)?),
-                _ => Cells::Streamed(source.clone()),
+                _ if kept || on_gpu => {
+                    Cells::Resident(backend.upload(read(backend, source, &region)?)?)
+                }
+                _ => Cells::Streamed(source.clone(), region.clone()),
             };
+            region.origin.iter_mut().zip(&whole.origin).for_each(|(own, first)| *own -= first);
             Ok(Slab { region, cells })
         };
         let slabs = regions.into_iter().map(slab).collect::<Result<_>>()?;
@@ -208,6 +226,18 @@ impl<'a> Array<'a> {
         }
     }
 
+    /// The array with its masks as they are stored, for the kernel that reads their bits.
+    fn masks_as_stored(&self) -> Option<Array<'_>> {
+        let slabs = self.slabs.iter().map(|Slab { region, cells }| match cells {
+            Cells::Packed(mask) if mask.kind() == Kind::Mask => {
+                Some(Slab { region: region.clone(), cells: Cells::Resident(mask.view()) })
+            }
+            _ => None,
+        });
+        let slabs = slabs.collect::<Option<_>>()?;
+        Some(Array { backend: self.backend, shape: self.shape.clone(), slabs })
+    }
+
     /// Runs `kernels` on a slab, which is made in `room` if it is not resident.
     fn visit<T>(
         &self,
@@ -217,11 +247,11 @@ impl<'a> Array<'a> {
     ) -> Result<T> {
         match &slab.cells {
             Cells::Resident(block) => kernels(block),
-            Cells::Halved(block) => kernels(&self.backend.upload(block.view())?),
-            Cells::Streamed(source) if self.backend.real() == Kind::F64 => {
-                kernels(&read_into::<f64>(source, &slab.region, room)?)
+            Cells::Packed(block) => kernels(&self.backend.upload(block.view())?),
+            Cells::Streamed(source, region) if self.backend.real() == Kind::F64 => {
+                kernels(&read_into::<f64>(source, region, room)?)
             }
-            Cells::Streamed(source) => kernels(&read_into::<f32>(source, &slab.region, room)?),
+            Cells::Streamed(source, region) => kernels(&read_into::<f32>(source, region, room)?),
         }
     }
 

@@ -12,6 +12,7 @@ mod gather;
 mod gram;
 mod khatri_rao;
 mod limits;
+mod mask;
 mod matrix;
 mod mode_product;
 mod moved_sums;

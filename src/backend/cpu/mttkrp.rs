@@ -1,6 +1,6 @@
-use super::{Cpu, Lanes};
+use super::{Cpu, Lanes, mask};
 use crate::Result;
-use crate::backend::{Block, Profiles};
+use crate::backend::{Block, Kind, Profiles};
 
 /// X(n) K: a contraction whose small operand is multiplied out a tile at a time.
 pub fn run<T: Lanes>(
@@ -9,5 +9,8 @@ pub fn run<T: Lanes>(
     mode: usize,
     others: &[&Block<'_>],
 ) -> Result<Block<'static>> {
+    if x.kind() == Kind::Mask {
+        return mask::mttkrp(cpu, x, mode, others);
+    }
     cpu.contract(x, mode, Profiles::KhatriRao(others))
 }

@@ -66,7 +66,7 @@ impl Gpu {
                 "{} cannot compute in f64; use --precision auto, which finishes in f64 on the CPU",
                 context.adapter.name
             ))),
-            Kind::F16 | Kind::Index { .. } => {
+            Kind::Mask | Kind::F16 | Kind::Index { .. } => {
                 Err(Error::Usage("a GPU computes in F32 or F64".into()))
             }
             _ => {
@@ -113,7 +113,7 @@ impl Backend for Gpu {
     }
 
     fn upload<'a>(&self, block: Block<'a>) -> Result<Block<'a>> {
-        let stored = if block.kind() == Kind::F16 { Kind::F16 } else { self.real };
+        let stored = if block.kind().is_packed() { block.kind() } else { self.real };
         transfer::upload(self, &block.converted(stored)?)
     }
 

@@ -93,7 +93,7 @@ impl Gpu {
         let pipeline = context.pipeline(Variant {
             shader,
             real,
-            halved: blocks[0].kind() == Kind::F16,
+            packed: Some(blocks[0].kind()).filter(|kind| kind.is_packed()),
             constants: [constants, &tile].concat(),
         })?;
         let mut recording = lock(&self.recording);

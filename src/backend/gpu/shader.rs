@@ -55,16 +55,16 @@ shaders! {
 }
 
 impl Shader {
-    fn source(&self, real: Kind, halved: bool) -> String {
+    fn source(&self, real: Kind, packed: Option<Kind>) -> String {
         let declaration = match real {
-            Kind::F16 | Kind::F32 => "alias real = f32;\nconst HUGE = 3e38f;\n",
+            Kind::Mask | Kind::F16 | Kind::F32 => "alias real = f32;\nconst HUGE = 3e38f;\n",
             Kind::F64 => "enable wgpu_f64;\nalias real = f64;\nconst HUGE = 1e308lf;\n",
             Kind::Index { .. } => "alias real = u32;\n",
         };
-        let data = if halved {
-            include_str!("../../../shaders/shared/data_f16.wgsl")
-        } else {
-            include_str!("../../../shaders/shared/data_real.wgsl")
+        let data = match packed {
+            None => include_str!("../../../shaders/shared/data_real.wgsl"),
+            Some(Kind::Mask) => include_str!("../../../shaders/shared/data_mask.wgsl"),
+            Some(_) => include_str!("../../../shaders/shared/data_f16.wgsl"),
         };
         [&[declaration, data], self.parts].concat().join("\n")
     }
@@ -75,8 +75,8 @@ impl Shader {
 pub struct Variant {
     pub shader: &'static Shader,
     pub real: Kind,
-    /// Whether the data is stored in f16.
-    pub halved: bool,
+    /// How the data is stored, unless as `real`.
+    pub packed: Option<Kind>,
     pub constants: Vec<(&'static str, usize)>,
 }
 
@@ -95,9 +95,9 @@ pub struct Pipeline {
 
 impl Variant {
     pub fn compile(&self, device: &wgpu::Device) -> Pipeline {
-        let Self { shader, real, halved, .. } = *self;
+        let Self { shader, real, packed, .. } = *self;
         let label = Some(shader.name);
-        let source = wgpu::ShaderSource::Wgsl(shader.source(real, halved).into());
+        let source = wgpu::ShaderSource::Wgsl(shader.source(real, packed).into());
         // A counter in every loop would keep the driver from unrolling it.
         let checks = wgpu::ShaderRuntimeChecks {
             force_loop_bounding: false,
@@ -166,14 +166,15 @@ mod tests {
     #[test]
     fn every_shader_is_valid_with_only_the_capabilities_we_request() {
         let precisions = [
-            (Kind::F32, false, Capabilities::empty()),
-            (Kind::F32, true, Capabilities::empty()),
-            (Kind::F64, false, Capabilities::FLOAT64),
+            (Kind::F32, None, Capabilities::empty()),
+            (Kind::F32, Some(Kind::F16), Capabilities::empty()),
+            (Kind::F32, Some(Kind::Mask), Capabilities::empty()),
+            (Kind::F64, None, Capabilities::FLOAT64),
         ];
-        for (shader, (real, halved, capabilities)) in
+        for (shader, (real, packed, capabilities)) in
             ALL.iter().flat_map(|shader| precisions.map(|p| (shader, p)))
         {
-            let (name, source) = (shader.name, shader.source(real, halved));
+            let (name, source) = (shader.name, shader.source(real, packed));
             let module = naga::front::wgsl::parse_str(&source)
                 .unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(&source)));
             Validator::new(ValidationFlags::all(), capabilities)

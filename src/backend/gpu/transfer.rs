@@ -29,9 +29,9 @@ impl Gpu {
         })
     }
 
-    /// Refuses labels, which a shader would read as if they were numbers. Only `x` may be in f16.
+    /// Refuses labels, which a shader would read as if they were numbers. Only `x` may be packed.
     pub(super) fn expect_reals(&self, x: &Block<'_>, blocks: &[&Block<'_>]) -> Result<()> {
-        let x = (x.kind() != Kind::F16).then_some(x);
+        let x = (!x.kind().is_packed()).then_some(x);
         blocks.iter().chain(&x).try_for_each(|block| block.expect(self.real))
     }
 
@@ -48,7 +48,7 @@ pub fn allocate(
     for_upload: bool,
 ) -> Result<Block<'static>> {
     // Whole vectors, since shaders may bind the cells as vectors.
-    let bytes = checked_cells(shape)?.next_multiple_of(4) * kind.bytes();
+    let bytes = kind.bytes_for(checked_cells(shape)?.next_multiple_of(4));
     let adapter = gpu.adapter();
     if bytes > adapter.binding_bytes {
         return Err(Error::Device(format!(
@@ -115,7 +115,7 @@ fn copy_on_all_cores(mut target: WriteOnly<'_, [u8]>, source: &[u8]) {
 
 pub fn download(gpu: &Gpu, blocks: &[&Block<'_>]) -> Result<Vec<Block<'static>>> {
     let context = &gpu.context;
-    let length = |block: &Block<'_>| (block.cells() * block.kind().bytes()).next_multiple_of(4);
+    let length = |block: &Block<'_>| block.kind().bytes_for(block.cells());
     context.count(|traffic| {
         traffic.readbacks += 1;
         traffic.downloaded_bytes += blocks.iter().map(|block| length(block)).sum::<usize>();

@@ -10,7 +10,7 @@ use super::{Rowwise, State};
 use crate::Result;
 use crate::backend::{Block, Device, columns_of, concatenate};
 use crate::reduction::Mode;
-use crate::reduction::partials::{Contraction, Partials, Planner};
+use crate::reduction::partials::{Partials, Planner};
 use crate::reduction::state::{Part, Task};
 
 /// Columns beyond these only add arithmetic, on a GPU and on the CPU.
@@ -85,10 +85,8 @@ impl<'a> Rowwise<'a> {
     ) -> Result<Vec<f64>> {
         let mut decreases = Array1::<f64>::zeros(state.courses.len());
         for axis in self.task.axes(|mode| mode != Mode::Full) {
-            let targets = match partials.without(axis, &Factors { task: self.task, state })? {
-                Some((product, origin)) => self.as_rows(product, origin, axis)?,
-                None => self.targets(state, axis)?,
-            };
+            let matrices: Vec<_> = state.matrices.iter().map(|matrix| &**matrix).collect();
+            let targets = partials.mttkrp(axis, &matrices)?;
             if self.task.modes[axis].is_components() {
                 decreases += &self.update_components(state, axis, targets)?;
             } else {
@@ -104,18 +102,6 @@ impl<'a> Rowwise<'a> {
         }
         Ok(decreases.to_vec())
     }
-
-    /// A product that has elements along `axis` and components along `origin`, as a matrix.
-    fn as_rows(
-        &self,
-        product: Block<'static>,
-        origin: usize,
-        axis: usize,
-    ) -> Result<Block<'static>> {
-        let shape = [axis.min(origin), axis.max(origin)].map(|axis| product.shape()[axis]);
-        let matrix = product.reshaped(shape.into());
-        if axis < origin { Ok(matrix) } else { self.task.backend().unfold(&matrix, 1) }
-    }
 }
 
 impl State {
@@ -123,22 +109,5 @@ impl State {
         self.matrices.push(Arc::new(matrix));
         self.parts.extend(self.matrices.last().cloned().map(Part::Components));
         self.grams.push(gram);
-    }
-}
-
-struct Factors<'a> {
-    task: Task<'a>,
-    state: &'a State,
-}
-
-impl Contraction for Factors<'_> {
-    fn first(&self, axes: Range<usize>) -> Result<Block<'static>> {
-        let matrices: Vec<_> =
-            self.state.matrices[axes.clone()].iter().map(|matrix| &**matrix).collect();
-        self.task.data.partial_mttkrp(axes, &matrices)
-    }
-
-    fn next(&self, partial: &Block<'_>, origin: usize, axis: usize) -> Result<Block<'static>> {
-        self.task.backend().diagonal_product(partial, axis, origin, &self.state.matrices[axis])
     }
 }

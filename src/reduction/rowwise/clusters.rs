@@ -12,7 +12,7 @@ use crate::Result;
 use crate::backend::{Array, Block, Query};
 use crate::random::{Generator, weighted};
 use crate::reduction::Mode;
-use crate::reduction::state::{Part, Partition, count};
+use crate::reduction::state::{Part, Partition, count, keep_every_cluster};
 
 /// One axis's equations and labels on the host.
 struct Table {
@@ -78,7 +78,7 @@ impl Rowwise<'_> {
         let decrease = if nearest.counts.contains(&0) {
             let (table, labels) =
                 (self.table(state, axis, (targets, &gram))?, backend.read_labels(&nearest.labels)?);
-            self.keep_every_cluster(state, axis, &table, labels)?
+            self.adopt_but_for_empties(state, axis, &table, labels)?
         } else {
             self.set(
                 state,
@@ -90,9 +90,8 @@ impl Rowwise<'_> {
         Ok(decrease + self.update_weights(state, axis, targets, &gram)?)
     }
 
-    /// Adopts `labels`, except that a cluster that would be emptied keeps the element that gains
-    /// least by leaving. Any other repair could raise the loss.
-    fn keep_every_cluster(
+    /// Adopts `labels`, except for the moves that would empty a cluster.
+    fn adopt_but_for_empties(
         &self,
         state: &mut State,
         axis: usize,
@@ -103,18 +102,8 @@ impl Rowwise<'_> {
         let gain = |i: usize, to: u32| {
             old.cost(&weights, i, old.labels[i] as usize) - old.cost(&weights, i, to as usize)
         };
-        let had_elements = count(&old.labels, self.rank);
-        // Taking an element back can empty the cluster that it went to.
-        while let Some(empty) = count(&labels, self.rank)
-            .iter()
-            .zip(&had_elements)
-            .position(|(&now, &before)| now == 0 && before > 0)
-        {
-            let members = (0..labels.len()).filter(|&i| old.labels[i] as usize == empty);
-            let kept = members.min_by(|&a, &b| gain(a, labels[a]).total_cmp(&gain(b, labels[b])));
-            labels[kept.expect("the cluster had an element")] = empty as u32;
-            state.courses[0].repairs.reseeded_clusters += 1;
-        }
+        state.courses[0].repairs.reseeded_clusters +=
+            keep_every_cluster(&old.labels, &mut labels, self.rank, gain).len();
         let decrease = labels.iter().enumerate().map(|(i, &to)| gain(i, to)).sum();
         self.relabel(state, axis, labels).and(Ok(decrease))
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use batch::Batch;
 use ndarray::{Array1, Array2, s};
 use rand::seq::IndexedRandom;
-use relaxation::Relaxation;
+pub use relaxation::Relaxation;
 
 use super::state::{Part, Solution, Strategy, Task};
 use super::{Mode, Reduced, Repairs, start};
@@ -226,7 +226,8 @@ impl<'a> Problem for Rowwise<'a> {
         if let Some(given) = task.given.get(index) {
             let mut state =
                 self.state(Part::upload_all(task.backend(), task.modes, &given.reduced)?)?;
-            return self.set_weights(&mut state, given.weights.clone()).and(Ok(state));
+            let weights = given.core.iter().flatten().copied().collect();
+            return self.set_weights(&mut state, weights).and(Ok(state));
         }
         let mut state = self.state(self.first_parts(index, random)?)?;
         match task.axes(Mode::is_partition).first() {
@@ -283,7 +284,7 @@ impl Strategy for Rowwise<'_> {
         }
         Ok(Solution {
             reduced,
-            weights,
+            core: Some(weights.into_dyn()),
             repairs: courses[0].repairs,
             loss: self.task.trusted(courses[0].loss),
         })

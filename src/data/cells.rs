@@ -1,0 +1,117 @@
+//! The cells of a dense array, however they are stored.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+
+use super::{Element, kept, same_type};
+
+/// Cells in memory order, behind their stored type.
+pub trait Cells: Send + Sync {
+    fn read(&self, offset: usize, out: &mut [f64]);
+
+    fn cell_bytes(&self) -> usize;
+
+    /// The cells themselves, as whichever of the two types they are stored in.
+    fn native(&self) -> (Option<&[f32]>, Option<&[f64]>) {
+        (None, None)
+    }
+}
+
+impl<E: Element> Cells for Cow<'_, [E]> {
+    fn cell_bytes(&self) -> usize {
+        size_of::<E>()
+    }
+
+    fn read(&self, offset: usize, out: &mut [f64]) {
+        let cells = &self[offset..offset + out.len()];
+        super::vectorised(
+            pulp::Arch::new(),
+            #[inline(always)]
+            || out.iter_mut().zip(cells).for_each(|(out, cell)| *out = cell.to_f64()),
+        );
+    }
+
+    fn native(&self) -> (Option<&[f32]>, Option<&[f64]>) {
+        (same_type(self), same_type(self))
+    }
+}
+
+/// Cells that are misaligned, or in the other byte order.
+pub struct Foreign<'a, E> {
+    pub bytes: &'a [u8],
+    pub swapped: bool,
+    pub element: PhantomData<E>,
+}
+
+impl<E: Element + Pod> Cells for Foreign<'_, E> {
+    fn cell_bytes(&self) -> usize {
+        size_of::<E>()
+    }
+
+    fn read(&self, offset: usize, out: &mut [f64]) {
+        let cells = self.bytes[offset * size_of::<E>()..].chunks_exact(size_of::<E>());
+        for (out, bytes) in out.iter_mut().zip(cells) {
+            let mut cell: E = bytemuck::pod_read_unaligned(bytes);
+            if self.swapped {
+                bytemuck::bytes_of_mut(&mut cell).reverse();
+            }
+            *out = cell.to_f64();
+        }
+    }
+}
+
+/// The cells of another array without some of its elements, which is not copied.
+pub struct Picked<'a> {
+    cells: &'a dyn Cells,
+    /// For each axis up to the last that loses any, the offsets of the elements that stay.
+    offsets: Vec<Vec<usize>>,
+    /// The cells of an element of that last axis.
+    inner: usize,
+    /// For each of its elements, how many from it on are still neighbours.
+    runs: Vec<usize>,
+}
+
+impl<'a> Picked<'a> {
+    /// `extents` and `dropped` are by axis.
+    pub fn new(cells: &'a dyn Cells, extents: &[usize], dropped: &[Vec<usize>]) -> Self {
+        let axes = dropped.iter().rposition(|list| !list.is_empty()).map_or(0, |last| last + 1);
+        let stride = |axes: usize| extents[axes..].iter().product::<usize>();
+        let offsets = |axis: usize| {
+            kept(extents[axis], &dropped[axis]).into_iter().map(|i| i * stride(axis + 1)).collect()
+        };
+        let (offsets, inner): (Vec<Vec<usize>>, _) =
+            ((0..axes).map(offsets).collect(), stride(axes));
+        let runs =
+            offsets.last().into_iter().flat_map(|last| last.chunk_by(|a, b| a + inner == *b));
+        let runs = runs.flat_map(|run| (1..=run.len()).rev()).collect();
+        Self { cells, offsets, inner, runs }
+    }
+}
+
+impl Cells for Picked<'_> {
+    fn cell_bytes(&self) -> usize {
+        self.cells.cell_bytes()
+    }
+
+    fn read(&self, mut position: usize, mut out: &mut [f64]) {
+        if self.offsets.is_empty() {
+            return self.cells.read(position, out);
+        }
+        while !out.is_empty() {
+            let (mut rest, mut offset) = (position / self.inner, position % self.inner);
+            let length = out.len().min(self.runs[rest % self.runs.len()] * self.inner - offset);
+            for offsets in self.offsets.iter().rev() {
+                (offset, rest) = (offset + offsets[rest % offsets.len()], rest / offsets.len());
+            }
+            let (now, later) = out.split_at_mut(length);
+            self.cells.read(offset, now);
+            (out, position) = (later, position + length);
+        }
+    }
+
+    fn native(&self) -> (Option<&[f32]>, Option<&[f64]>) {
+        if self.offsets.is_empty() { self.cells.native() } else { (None, None) }
+    }
+}

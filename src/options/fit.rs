@@ -1,0 +1,342 @@
+//! The options of a fit, and the settings that they come to for one array.
+
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use clap::{Args, ValueEnum};
+use ndarray::{Array2, ArrayD, Axis as Along};
+use serde::Serialize;
+
+use super::input::lossy_path;
+use super::{Input, ModelOptions};
+use crate::backend::{Device, Precision};
+use crate::data::{
+    self, Axis, Dense, Dropped, ForMode, ModeNames, Scatter, describe_shape, without,
+};
+use crate::reduction::{Core, Entry, Known, Model, Settings, Spec, Start, check_shape};
+use crate::{Error, Result};
+
+/// For each mode, its fixed factor or its covariates.
+type Given<'a> = Vec<Option<&'a Input>>;
+
+const MAX_ITER: usize = 5000;
+const TOL: f64 = 1e-9;
+
+/// What a fit minimises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Loss {
+    /// The sum of squared residuals
+    #[default]
+    L2,
+}
+
+/// Where the starts come from. Partitions start by k-means++ unless a model gives them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Init {
+    /// The first start from singular vectors, and the rest at random.
+    #[default]
+    Auto,
+    /// Every start at random.
+    Random,
+    /// Every start from singular vectors.
+    Svd,
+    /// The first start from a model file.
+    File(#[serde(serialize_with = "lossy_path")] PathBuf),
+    /// The first start from a model in memory.
+    Model(#[serde(skip)] Box<Model>),
+}
+
+impl FromStr for Init {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(match text.to_lowercase().as_str() {
+            "auto" => Self::Auto,
+            "random" => Self::Random,
+            "svd" => Self::Svd,
+            _ => Self::File(text.into()),
+        })
+    }
+}
+
+/// The options of [`fit`](crate::fit). Begin with [`model`](Self::model) or
+/// [`modes`](Self::modes), and set the other fields as needed.
+#[derive(Clone, Debug, PartialEq, Args, Serialize)]
+#[non_exhaustive]
+pub struct FitOptions {
+    /// Which model.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub model: ModelOptions,
+
+    /// What the fit minimises
+    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = "Model")]
+    pub loss: Loss,
+
+    /// Hold a mode's factor at the matrix in this .npy file
+    #[arg(long, value_name = "MODE=FILE", help_heading = "Model")]
+    pub fixed: Vec<ForMode<Input>>,
+
+    /// Keep a mode's factor within the span of the columns in this .npy file
+    #[arg(long, value_name = "MODE=FILE", help_heading = "Model")]
+    pub span: Vec<ForMode<Input>>,
+
+    /// Hold the core at 0 wherever this .npy file is 0
+    #[arg(long, value_name = "FILE", help_heading = "Model")]
+    pub core_pattern: Option<Input>,
+
+    /// A .npy file with a weight for each cell. NaN in the data is a missing cell
+    #[arg(long, value_name = "FILE", help_heading = "Preprocessing")]
+    pub weights: Option<Input>,
+
+    /// Give a mode's elements evenly spaced values, such as wavelengths
+    #[arg(long, value_name = "MODE=FIRST:LAST", help_heading = "Preprocessing")]
+    pub axis: Vec<ForMode<Axis>>,
+
+    /// Leave out elements, or ranges FROM:TO of them, as in 0=2,7 or 1=:260
+    #[arg(long, value_name = "MODE=NAMES", help_heading = "Preprocessing")]
+    pub exclude: Vec<ForMode<String>>,
+
+    /// Blank the Rayleigh and Raman bands of fluorescence data, by so many nm to either side:
+    /// 15, or rayleigh=10,raman=5,second=10 (the default)
+    #[arg(long, value_name = "WIDTHS", num_args = 0..=1, default_missing_value = "auto", help_heading = "Preprocessing")]
+    pub scatter: Option<Scatter>,
+
+    /// Subtract the means across these modes, counted from 0
+    #[arg(long, value_name = "MODES", value_delimiter = ',', help_heading = "Preprocessing")]
+    pub center: Vec<usize>,
+
+    /// Then scale each element of these modes to a root mean square of 1
+    #[arg(long, value_name = "MODES", value_delimiter = ',', help_heading = "Preprocessing")]
+    pub scale: Vec<usize>,
+
+    /// The number of starts (by default chosen from the model and the size of the data)
+    #[arg(long, value_name = "N", help_heading = "Search")]
+    pub starts: Option<usize>,
+
+    /// The same seed on the same device gives the same bits
+    #[arg(long, value_name = "N", default_value_t, help_heading = "Search")]
+    pub seed: u64,
+
+    /// Where the starts come from: auto, random, svd or a model file
+    #[arg(long, value_name = "HOW", default_value = "auto", help_heading = "Search")]
+    pub init: Init,
+
+    /// The most sweeps of one start
+    #[arg(long, value_name = "N", default_value_t = MAX_ITER, help_heading = "Search")]
+    pub max_iter: usize,
+
+    /// Stop when a sweep lowers the loss by less than this fraction
+    #[arg(long, value_name = "T", default_value_t = TOL, help_heading = "Search")]
+    pub tol: f64,
+
+    /// Where to compute
+    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = "Hardware")]
+    pub device: Device,
+
+    /// The number format of the sweeps
+    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = "Hardware")]
+    pub precision: Precision,
+
+    /// The number of CPU threads (by default one per core)
+    #[arg(long, value_name = "N", help_heading = "Hardware")]
+    pub threads: Option<usize>,
+}
+
+impl FitOptions {
+    /// The defaults for a named model.
+    pub fn model(name: &str, rank: impl IntoIterator<Item = usize>) -> Self {
+        ModelOptions::named(name, rank).into()
+    }
+
+    /// The defaults for any model.
+    pub fn modes(modes: impl IntoIterator<Item: Into<Entry>>, core: Core) -> Self {
+        ModelOptions::custom(modes, core).into()
+    }
+
+    /// The arrays' files that the options name.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        let matrices = self.fixed.iter().chain(&self.span).map(|given| &given.value);
+        matrices.chain(&self.core_pattern).chain(&self.weights).filter_map(Input::path)
+    }
+
+    /// The model, the modes that its name centres across, and each mode's given matrix.
+    fn spec(&self, data: &Dense<'_>) -> Result<(Spec, &'static [usize], Given<'_>)> {
+        let shape = data.shape();
+        let mut given = vec![None; shape.len()];
+        let (mut spec, center) = self.model.expand(&shape, |entries| {
+            let flagged = self
+                .fixed
+                .iter()
+                .map(|own| ("fixed", own))
+                .chain(self.span.iter().map(|own| ("span", own)));
+            for (flag, ForMode { mode, value }) in flagged {
+                let mode =
+                    ModeNames::find(&ModeNames::or_none(data.names(), shape.len()), mode, flag)?;
+                if given[mode].replace(value).is_some() {
+                    return Err(Error::Usage(format!(
+                        "mode {mode} is given two matrices; keep one"
+                    )));
+                }
+                let Some(Entry { constraints, .. }) = entries.get_mut(mode) else { continue };
+                *if flag == "fixed" { &mut constraints.fixed } else { &mut constraints.span } =
+                    true;
+                // `--nonnegative` is for the factors that are fitted.
+                constraints.nonnegative &= !constraints.fixed;
+            }
+            Ok(())
+        })?;
+        spec.patterned = self.core_pattern.is_some();
+        if spec.patterned && spec.is_diagonal() {
+            return Err(Error::Usage(
+                "a diagonal core is a pattern already; use --core free with --core-pattern".into(),
+            ));
+        }
+        Ok((spec, center, given))
+    }
+
+    /// The elements to leave out of `data`, and the settings for the rest.
+    pub(crate) fn settings(&self, data: &Dense<'_>) -> Result<(Vec<Vec<usize>>, Settings)> {
+        let shape = data.shape();
+        check_shape(&shape)?;
+        let (spec, implied_center, given) = self.spec(data)?;
+        spec.check(&shape)?;
+        let listed = data::excluded(data, &self.exclude)?;
+        let of_mode = |mode: usize| {
+            rising(spec.sharing(mode).into_iter().flat_map(|other| listed[other].clone()))
+        };
+        let excluded: Vec<Vec<usize>> = (0..shape.len()).map(of_mode).collect();
+        if let Some(mode) = (0..shape.len()).find(|&mode| excluded[mode].len() == shape[mode]) {
+            return Err(Error::Usage(format!(
+                "--exclude leaves no element in mode {mode}; keep some"
+            )));
+        }
+        let matrices = given
+            .into_iter()
+            .enumerate()
+            .map(|(mode, input)| given_matrix(input, &spec, &shape, &excluded, mode));
+        let pattern =
+            self.core_pattern.as_ref().map(|input| pattern(input, &spec, &shape, &excluded));
+        let known =
+            Known { matrices: matrices.collect::<Result<_>>()?, pattern: pattern.transpose()? };
+        let blanked = self.scatter.as_ref().map(|scatter| scatter.bands(data)).transpose()?;
+        let (start, given) = match &self.init {
+            Init::Auto => (Start::Auto, None),
+            Init::Random => (Start::Random, None),
+            Init::Svd => (Start::Svd, None),
+            Init::File(path) if path.extension().is_none() && !path.exists() => {
+                return Err(Error::Usage(format!(
+                    "--init takes auto, random, svd or a model file, not {path:?}"
+                )));
+            }
+            Init::File(path) => (Start::Auto, Some(Model::load(path)?)),
+            Init::Model(model) => (Start::Auto, Some((**model).clone())),
+        };
+        let settings = Settings {
+            spec,
+            known,
+            blanked: blanked.map(|blanked| without(blanked, &excluded)),
+            center: rising([&self.center, implied_center].concat()),
+            scale: rising(self.scale.clone()),
+            start,
+            given,
+            starts: self.starts,
+            seed: self.seed,
+            max_iterations: self.max_iter,
+            tolerance: self.tol,
+            device: self.device,
+            precision: self.precision,
+        };
+        Ok((excluded, settings))
+    }
+}
+
+fn rising(numbers: impl IntoIterator<Item = usize>) -> Vec<usize> {
+    numbers.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+/// A mode's fixed factor or covariates, with or without rows for the excluded elements.
+fn given_matrix(
+    input: Option<&Input>,
+    spec: &Spec,
+    shape: &[usize],
+    excluded: &Dropped,
+    mode: usize,
+) -> Result<Option<Array2<f64>>> {
+    let own = spec.constraints[mode];
+    let flag = if own.fixed { "fixed" } else { "span" };
+    let Some(input) = input else {
+        let needed = (own.fixed || own.span) && own.same.is_none();
+        return if needed {
+            Err(Error::Usage(format!("+{flag} needs its matrix; give --{flag} {mode}=FILE")))
+        } else {
+            Ok(None)
+        };
+    };
+    let array = input.read(flag)?;
+    let (found, rank) =
+        (describe_shape(array.shape()), spec.modes[mode].rank().filter(|_| own.fixed));
+    let matrix = if array.ndim() == 1 { array.insert_axis(Along(1)) } else { array };
+    let matrix = matrix.into_dimensionality().ok().filter(|matrix: &Array2<f64>| {
+        !matrix.is_empty() && rank.is_none_or(|rank| rank == matrix.ncols())
+    });
+    match matrix {
+        Some(matrix) if matrix.nrows() == shape[mode] => {
+            Ok(Some(without(matrix, &excluded[mode..=mode])))
+        }
+        Some(matrix) if matrix.nrows() == shape[mode] - excluded[mode].len() => Ok(Some(matrix)),
+        _ => Err(Error::Input(format!(
+            "--{flag} gives mode {mode} an array of {found}; give a row for each of its {} elements{}",
+            shape[mode],
+            rank.map_or(String::new(), |rank| format!(
+                " and a column for each of its {rank} components"
+            ))
+        ))),
+    }
+}
+
+fn pattern(
+    input: &Input,
+    spec: &Spec,
+    shape: &[usize],
+    excluded: &Dropped,
+) -> Result<ArrayD<bool>> {
+    let (array, needed) = (input.read("core-pattern")?, spec.core_shape(shape));
+    if array.shape() != needed {
+        let (found, needed) = (describe_shape(array.shape()), describe_shape(&needed));
+        return Err(Error::Input(format!(
+            "--core-pattern is {found}, but the core is {needed}; give it that shape"
+        )));
+    }
+    Ok(without(array.mapv(|cell| cell != 0.0), &spec.in_core(excluded)))
+}
+
+impl From<ModelOptions> for FitOptions {
+    fn from(model: ModelOptions) -> Self {
+        Self {
+            model,
+            loss: Loss::default(),
+            fixed: Vec::new(),
+            span: Vec::new(),
+            core_pattern: None,
+            weights: None,
+            axis: Vec::new(),
+            exclude: Vec::new(),
+            scatter: None,
+            center: Vec::new(),
+            scale: Vec::new(),
+            starts: None,
+            seed: 0,
+            init: Init::default(),
+            max_iter: MAX_ITER,
+            tol: TOL,
+            device: Device::default(),
+            precision: Precision::default(),
+            threads: None,
+        }
+    }
+}

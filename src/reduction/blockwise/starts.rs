@@ -1,0 +1,318 @@
+//! Where a constrained search begins, and how it begins again for one component or cluster.
+
+use std::sync::Arc;
+
+use ndarray::{Array2, ArrayD, Axis};
+use rand::RngExt;
+use rand::seq::{IndexedRandom, SliceRandom};
+
+use super::state::labels;
+use super::{Blockwise, State};
+use crate::Result;
+use crate::random::{Generator, generator, normal, weighted};
+use crate::reduction::grams::profile_gram;
+use crate::reduction::solve::Rules;
+use crate::reduction::state::{Part, Solution, Task, count};
+use crate::reduction::{Constraints, Core, Mode, Reduced, Spec, UNASSIGNED, start};
+use crate::search::Problem;
+
+/// Sweeps under milder constraints, before those that would trap a random start.
+const MILD_SWEEPS: usize = 30;
+/// The ridges of the first sweeps on incomplete data, where a random start's rows would overfit.
+const FIRST_RIDGES: [f64; 8] = [1.0, 1.0, 0.3, 0.3, 0.1, 0.1, 0.03, 0.01];
+
+/// A random matrix that meets the `rules`. A partition's clusters have equal sizes.
+fn random_factor(rules: &Rules<'_>, size: usize, random: &mut Generator) -> Result<Array2<f64>> {
+    let (entry, rank) = (rules.entry, rules.entry.mode.rank().unwrap_or(size));
+    if entry.mode.is_partition() {
+        let kinds = (rank + usize::from(entry.constraints.partial)).min(size);
+        let mut labels: Vec<u32> = (0..size).map(|i| (i % kinds) as u32).collect();
+        labels.shuffle(random);
+        return Ok(Reduced::Partition(labels).matrix(rank));
+    }
+    let cells = normal(random, (size, rank));
+    rules.project(match entry.constraints {
+        Constraints { overlap: true, .. } => cells + 0.25,
+        _ if entry.is_signed() => cells / (size as f64).sqrt(),
+        _ => cells.abs() / (size as f64).sqrt(),
+    })
+}
+
+impl Blockwise<'_> {
+    pub(super) fn begin(&self, index: usize, random: &mut Generator) -> Result<State> {
+        let milder = |own: &Constraints| Constraints {
+            nonnegative: own.nonnegative || own.unimodal,
+            unimodal: false,
+            sparse: 0.0,
+            ..*own
+        };
+        let spec = Spec {
+            constraints: self.spec.constraints.iter().map(milder).collect(),
+            ..self.spec.clone()
+        };
+        let mild = Blockwise { spec: &spec, ..*self };
+        let mut state = mild.seeded(index, random)?;
+        if spec == *self.spec {
+            return Ok(state);
+        }
+        state = mild.after_sweeps(state, MILD_SWEEPS)?;
+        for axis in self.fitted_axes() {
+            let feasible = self.rules(axis).project(state.matrix(axis).clone())?;
+            self.set(&mut state, axis, feasible)?;
+        }
+        Ok(State { relaxation: Default::default(), ..state })
+    }
+
+    fn after_sweeps(&self, state: State, sweeps: usize) -> Result<State> {
+        let mut batch = self.join(vec![state])?;
+        for _ in (0..sweeps).take_while(|_| !self.monitor.cancelled()) {
+            self.sweep(&mut batch)?;
+        }
+        Ok(batch.state)
+    }
+
+    /// Factors from the data or at random, and a core or a carrier fitted to them.
+    fn seeded(&self, index: usize, random: &mut Generator) -> Result<State> {
+        let (task, spec, shape) = (&self.task, self.spec, self.task.data.shape());
+        let discrete = spec.entries().any(|entry| entry.is_discrete());
+        // Under a diagonal core, singular vectors would not pair up with the clusters.
+        let rational = start::is_rational(task, index) && !(discrete && spec.is_diagonal());
+        let carried = self.carrier().filter(|_| spec.core != Core::Free);
+        let mut seeds = vec![Mode::Full; shape.len()];
+        for axis in self.fitted_axes().into_iter().filter(|&axis| Some(axis) != carried) {
+            let (entry, rank) = (spec.entry(axis), spec.modes[axis].rank().unwrap_or(1));
+            if entry.mode.is_partition() || (entry.is_discrete() && random.random_bool(0.5)) {
+                seeds[axis] = Mode::Partition(rank);
+            } else if !entry.is_discrete() && (rational || spec.is_rotatable(axis)) {
+                seeds[axis] = Mode::Components(rank.min(shape[axis]));
+            }
+        }
+        let parts = start::parts(&Task { modes: &seeds, ..*task }, rational, random)?;
+
+        let core = match carried {
+            Some(_) if spec.core == Core::Diagonal => ArrayD::ones(spec.core_shape(shape)),
+            Some(_) => self
+                .feasible_core(ArrayD::from_shape_simple_fn(spec.core_shape(shape), || {
+                    random.random()
+                }))?,
+            None => ArrayD::zeros(spec.core_shape(shape)),
+        };
+        let mut state = self.with_fixed_factors(core, random)?;
+        let seeds = Part::download_all(task.backend(), parts)?;
+        for axis in self.fitted_axes() {
+            let rules = self.rules(axis);
+            let mut matrix = random_factor(&rules, shape[axis], random)?;
+            match &seeds[axis] {
+                _ if Some(axis) == carried => matrix.fill(0.0),
+                Reduced::Full => {}
+                Reduced::Partition(_) => matrix = seeds[axis].matrix(matrix.ncols()),
+                Reduced::Components(basis) => {
+                    let seed = if rules.entry.is_signed() { basis.clone() } else { basis.abs() };
+                    matrix.slice_axis_mut(Axis(1), (..basis.ncols()).into()).assign(&seed);
+                    matrix = rules.project(matrix)?;
+                }
+            }
+            self.set(&mut state, axis, matrix)?;
+        }
+        match carried {
+            None => _ = self.update_core(&mut state)?,
+            // The first sweep begins with the carrier.
+            Some(axis) if self.fitted_axes()[0] == axis => {}
+            Some(axis) => _ = self.update(&mut state, axis, None)?,
+        }
+        self.ease_in(state)
+    }
+
+    /// Sweeps under ridges that shrink, on data that are mostly missing.
+    fn ease_in(&self, mut state: State) -> Result<State> {
+        let observed =
+            self.task.squares / self.root_mean_square.powi(2) / self.task.data.cells() as f64;
+        let Some(axis) =
+            self.carrier().filter(|&axis| observed < 0.5 && !self.spec.constraints[axis].span)
+        else {
+            return Ok(state);
+        };
+        let mut spec = self.spec.clone();
+        for ridge in FIRST_RIDGES {
+            spec.constraints[axis].ridge = self.spec.constraints[axis].ridge + ridge * observed;
+            state = Blockwise { spec: &spec, ..*self }.after_sweeps(state, 1)?;
+            state.relaxation = Default::default();
+        }
+        self.orthonormalise(&mut state, axis).and(Ok(state))
+    }
+
+    fn with_fixed_factors(&self, core: ArrayD<f64>, random: &mut Generator) -> Result<State> {
+        let mut state = State { seed: random.random(), ..self.blank(core)? };
+        for (axis, matrix) in self.known.matrices.iter().enumerate() {
+            if let Some(matrix) = matrix.as_ref().filter(|_| self.spec.constraints[axis].fixed) {
+                self.set(&mut state, axis, matrix.clone())?;
+            }
+        }
+        Ok(state)
+    }
+
+    fn feasible_core(&self, mut core: ArrayD<f64>) -> Result<ArrayD<f64>> {
+        let row = Array2::from_shape_vec((1, core.len()), core.iter().copied().collect());
+        let feasible = self.core_rules(core.len()).project(row.expect("the count is the same"))?;
+        core.iter_mut().zip(feasible).for_each(|(cell, value)| *cell = value);
+        if let Some(pattern) = &self.known.pattern {
+            core.zip_mut_with(pattern, |cell, &allowed| *cell = if allowed { *cell } else { 0.0 });
+        }
+        Ok(core)
+    }
+
+    /// The feasible model nearest to a given one, which may have had other constraints.
+    pub(super) fn resume(&self, given: &Solution, random: &mut Generator) -> Result<State> {
+        let shape = self.task.data.shape();
+        let mut core =
+            given.core.clone().unwrap_or_else(|| ArrayD::zeros(self.spec.core_shape(shape)));
+        let carrier = self.carrier().filter(|_| self.spec.is_diagonal());
+        let weights = carrier
+            .map(|_| std::mem::replace(&mut core, ArrayD::ones(self.spec.core_shape(shape))));
+        let mut state = self.with_fixed_factors(self.feasible_core(core)?, random)?;
+        for axis in self.fitted_axes() {
+            let mut matrix = given.reduced[axis].matrix(self.spec.modes[axis].rank().unwrap_or(1));
+            weights.iter().filter(|_| Some(axis) == carrier).for_each(|weights| matrix *= weights);
+            self.set(&mut state, axis, self.rules(axis).project(matrix)?)?;
+        }
+        if carrier.is_none() {
+            self.update_core(&mut state)?;
+        }
+        Ok(state)
+    }
+
+    /// Draws new columns where the rest of a component is zero, which changes no cell of the model
+    /// but lets that rest grow again. True if there were any.
+    pub(super) fn revive(&self, state: &mut State) -> Result<bool> {
+        let (mut random, mut revived) = (generator(state.seed, 0), false);
+        state.seed = random.random();
+        for axis in self.fitted_axes() {
+            let (entry, mut matrix) = (self.spec.entry(axis), state.matrix(axis).clone());
+            if !(entry.is_scalable() || entry.constraints.overlap)
+                || self.spec.sharing(axis).len() > 1
+            {
+                continue;
+            }
+            let squares = profile_gram(&state.core, &state.grams, axis).into_diag();
+            if squares.iter().any(|&square| square == 0.0) {
+                let fresh = random_factor(&self.rules(axis), matrix.nrows(), &mut random)?;
+                for r in (0..squares.len()).filter(|&r| squares[r] == 0.0) {
+                    matrix.column_mut(r).assign(&fresh.column(r));
+                }
+                self.set(state, axis, matrix)?;
+                revived = true;
+            }
+        }
+        Ok(revived)
+    }
+
+    /// Founds one cluster anew, and fits the rest of the model to that. False if there is none.
+    pub(super) fn swap(&self, state: &mut State, random: &mut Generator) -> Result<bool> {
+        let mut axes = self.fitted_axes();
+        axes.retain(|&axis| {
+            let (entry, (size, rank)) = (self.spec.entry(axis), state.matrix(axis).dim());
+            entry.is_discrete() && (!self.fills_every_cluster(axis) || (1 < rank && rank < size))
+        });
+        let Some(&axis) = axes.choose(random) else { return Ok(false) };
+        let cluster = random.random_range(0..state.matrix(axis).ncols());
+        let misfits = self.misfits(state, axis)?;
+        let matrix = if self.spec.modes[axis].is_partition() {
+            self.refounded(state, axis, cluster, misfits, random)?
+        } else {
+            regrouped(state.matrix(axis), cluster, &misfits, random)
+        };
+        self.set(state, axis, matrix)?;
+        if self.spec.is_diagonal() {
+            self.redraw_others(state, axis, cluster, random)?;
+        }
+        match self.carrier().filter(|_| self.spec.is_diagonal()) {
+            Some(carrier) => self.update(state, carrier, None)?,
+            None => self.update_core(state)?,
+        };
+        // The other modes follow before this one may move back.
+        for other in self.fitted_axes().into_iter().filter(|&other| other != axis) {
+            self.update(state, other, None)?;
+        }
+        Ok(true)
+    }
+
+    /// Under a diagonal core a cluster spans the modes, so at times its other overlaps go too.
+    fn redraw_others(
+        &self,
+        state: &mut State,
+        axis: usize,
+        cluster: usize,
+        random: &mut Generator,
+    ) -> Result<()> {
+        for other in self.fitted_axes() {
+            if other != axis && self.spec.constraints[other].overlap && random.random() {
+                let misfits = self.misfits(state, other)?;
+                let matrix = regrouped(state.matrix(other), cluster, &misfits, random);
+                self.set(state, other, matrix)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A cluster's elements go to their next best, and a badly fitted element takes their place.
+    fn refounded(
+        &self,
+        state: &mut State,
+        axis: usize,
+        cluster: usize,
+        misfits: Vec<f64>,
+        random: &mut Generator,
+    ) -> Result<Array2<f64>> {
+        let (equations, mut labels) =
+            (self.all_equations(state, axis)?, labels(state.matrix(axis)));
+        let clusters = equations.rank();
+        for (i, label) in
+            labels.iter_mut().enumerate().filter(|(_, label)| **label as usize == cluster)
+        {
+            let cost = |k: usize| equations.gram(i, k, k) - 2.0 * equations.targets[[i, k]];
+            let next = (0..clusters)
+                .filter(|&k| k != cluster)
+                .min_by(|&a, &b| cost(a).total_cmp(&cost(b)));
+            *label = next.map_or(UNASSIGNED, |k| k as u32);
+        }
+        let counts = count(&labels, clusters);
+        let free: Vec<usize> =
+            (0..labels.len()).filter(|&i| counts.get(labels[i] as usize) != Some(&1)).collect();
+        if !free.is_empty() {
+            let founder =
+                free[weighted(random, &free.iter().map(|&i| misfits[i]).collect::<Vec<_>>())];
+            let home = std::mem::replace(&mut labels[founder], cluster as u32) as usize;
+            // Where the founder's cells are missing, the new cluster is like its old one.
+            if self.spec.core == Core::Free && !self.spec.patterned && home < clusters {
+                let slice = state.core.index_axis(Axis(axis), home).to_owned();
+                Arc::make_mut(&mut state.core).index_axis_mut(Axis(axis), cluster).assign(&slice);
+            }
+        }
+        Ok(Reduced::Partition(labels).matrix(clusters))
+    }
+}
+
+/// Overlapping clusters with new members for one: the worst-fitted elements, random ones, or a set
+/// made from it and another. Local optima often hold the right clusters in such combinations.
+fn regrouped(
+    matrix: &Array2<f64>,
+    cluster: usize,
+    misfits: &[f64],
+    random: &mut Generator,
+) -> Array2<f64> {
+    let (other, kind) = (random.random_range(0..matrix.ncols()), random.random_range(0..7));
+    let (founder, mut regrouped) = (weighted(random, misfits), matrix.clone());
+    for (i, cell) in regrouped.column_mut(cluster).into_iter().enumerate() {
+        let (own, theirs) = (*cell > 0.0, matrix[[i, other]] > 0.0);
+        *cell = f64::from(match kind {
+            0 => i == founder,
+            1 => misfits[i] >= misfits[founder],
+            2 => random.random(),
+            _ if other == cluster => !own,
+            3 | 4 => own != theirs,
+            5 => own || theirs,
+            _ => own && !theirs,
+        });
+    }
+    regrouped
+}

@@ -1,0 +1,257 @@
+//! Exact least squares for many small rows at once, with or without nonnegativity.
+//!
+//! Block principal pivoting (Júdice and Pires, 1994) starts from each row's present zeros, and so
+//! mostly needs one or two factorisations. Rows lie across the lanes of vectors, and a variable
+//! that is held, or that the equations leave open, gets a pivot of zero instead of a branch.
+
+use std::array::from_fn;
+
+use ndarray::{Array2, ArrayView2};
+use rayon::prelude::*;
+
+use super::{Equations, Own, Step, pair};
+use crate::data::vectorised;
+
+/// Beyond this, a factorisation per row costs more than coordinate descent.
+pub const MAX_RANK: usize = 128;
+const LANES: usize = 16;
+/// After so many rounds only one variable changes sides in each, which cannot cycle.
+const BLOCK_ROUNDS: usize = 6;
+
+/// One number for each of a group of rows.
+type Lanes = [f64; LANES];
+
+pub fn solve(
+    equations: &Equations,
+    current: ArrayView2<'_, f64>,
+    nonnegative: bool,
+    omega: f64,
+    epsilon: f64,
+) -> Step {
+    let (count, rank) = current.dim();
+    let height =
+        ((1 << 17) / rank.pow(3)).clamp(LANES, 1024).max(count / 256).next_multiple_of(LANES);
+    let (mut rows, mut falls) = (crate::memory::zeros(count * rank), vec![0.0; count]);
+    let tasks = rows.par_chunks_mut(height * rank).zip(falls.par_chunks_mut(height)).enumerate();
+    let task = |(task, (rows, falls)): (usize, (&mut [f64], &mut [f64]))| {
+        let mut group = Group::new(rank, 16.0 * epsilon * rank as f64);
+        vectorised(
+            pulp::Arch::new(),
+            #[inline(always)]
+            || {
+                let outputs = rows.chunks_mut(LANES * rank).zip(falls.chunks_mut(LANES));
+                for (index, (rows, falls)) in outputs.enumerate() {
+                    let first = task * height + index * LANES;
+                    // Spare lanes repeat the last row.
+                    let own = from_fn(|lane| (first + lane).min(count - 1));
+                    if index == 0 || !matches!(equations.own, Own::None) {
+                        group.load_grams(equations, own);
+                    }
+                    group.load_rows(equations, current, own);
+                    group.pivot(nonnegative, omega);
+                    group.store(nonnegative, rows, falls);
+                }
+            },
+        );
+        group.singular
+    };
+    let singular = tasks.map(task).reduce(|| false, |a, b| a || b);
+    let rows = Array2::from_shape_vec((count, rank), rows).expect("the count is the same");
+    Step { rows, falls, singular }
+}
+
+struct Group {
+    /// A pivot below this share of its diagonal cell is rounding.
+    cutoff: f64,
+    singular: bool,
+    /// G and its Cholesky factor L by [`pair`], with the reciprocals on the diagonal of L.
+    gram: Vec<Lanes>,
+    factor: Vec<Lanes>,
+    /// a, `y − G a`, and Δ.
+    current: Vec<Lanes>,
+    residual: Vec<Lanes>,
+    step: Vec<Lanes>,
+    work: Vec<Lanes>,
+    /// 1 where a variable may move at all, and where it is not held at zero.
+    allowed: Vec<Lanes>,
+    free: Vec<Lanes>,
+}
+
+/// `start − Σ a·b`.
+#[inline(always)]
+fn less_products(mut start: Lanes, a: &[Lanes], b: &[Lanes]) -> Lanes {
+    for (a, b) in a.iter().zip(b) {
+        start = from_fn(|l| start[l] - a[l] * b[l]);
+    }
+    start
+}
+
+/// `out −= scale · row`.
+#[inline(always)]
+fn subtract_scaled(out: &mut [Lanes], row: &[Lanes], scale: Lanes) {
+    for (out, cell) in out.iter_mut().zip(row) {
+        *out = from_fn(|l| out[l] - scale[l] * cell[l]);
+    }
+}
+
+/// `out −= G x`.
+#[inline(always)]
+fn subtract_product(out: &mut [Lanes], gram: &[Lanes], x: &[Lanes]) {
+    for r in 0..x.len() {
+        let row = &gram[pair(r, 0)..=pair(r, r)];
+        out[r] = less_products(out[r], row, x);
+        subtract_scaled(&mut out[..r], row, x[r]);
+    }
+}
+
+impl Group {
+    fn new(rank: usize, cutoff: f64) -> Self {
+        let [gram, factor] = from_fn(|_| vec![[0.0; LANES]; pair(rank, 0)]);
+        let [current, residual, step, work, allowed, free] = from_fn(|_| vec![[0.0; LANES]; rank]);
+        Self { cutoff, singular: false, gram, factor, current, residual, step, work, allowed, free }
+    }
+
+    #[inline(always)]
+    fn load_grams(&mut self, equations: &Equations, rows: [usize; LANES]) {
+        for r in 0..equations.rank() {
+            for s in 0..=r {
+                for (cell, &row) in self.gram[pair(r, s)].iter_mut().zip(&rows) {
+                    *cell = equations.gram(row, r, s);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn load_rows(
+        &mut self,
+        equations: &Equations,
+        current: ArrayView2<'_, f64>,
+        rows: [usize; LANES],
+    ) {
+        for (lane, row) in rows.into_iter().enumerate() {
+            for r in 0..equations.rank() {
+                self.current[r][lane] = current[[row, r]];
+                self.residual[r][lane] = equations.targets[[row, r]];
+                self.allowed[r][lane] = f64::from(equations.allows(row, r));
+            }
+        }
+        subtract_product(&mut self.residual, &self.gram, &self.current);
+    }
+
+    /// Finds the feasible Δ that minimises `ΔᵀGΔ − 2ω Δᵀ(y − G a)`.
+    #[inline(always)]
+    fn pivot(&mut self, nonnegative: bool, omega: f64) {
+        let rank = self.current.len();
+        for r in 0..rank {
+            let (a, e, allowed) = (self.current[r], self.residual[r], self.allowed[r]);
+            self.free[r] =
+                from_fn(
+                    |l| if !nonnegative | (a[l] > 0.0) | (e[l] > 0.0) { allowed[l] } else { 0.0 },
+                );
+        }
+        for round in 0..BLOCK_ROUNDS + 4 * rank {
+            for r in 0..rank {
+                let (a, free) = (self.current[r], self.free[r]);
+                self.step[r] = from_fn(|l| (free[l] - 1.0) * a[l]);
+            }
+            self.remainder(omega, round > 0);
+            self.factorise();
+            self.substitute();
+            if !nonnegative {
+                return;
+            }
+            self.remainder(omega, true);
+            if !self.exchange(round < BLOCK_ROUNDS) {
+                return;
+            }
+        }
+    }
+
+    /// `work = ω (y − G a) − G Δ`, where Δ is zero unless it has `moved`.
+    #[inline(always)]
+    fn remainder(&mut self, omega: f64, moved: bool) {
+        for (work, e) in self.work.iter_mut().zip(&self.residual) {
+            *work = from_fn(|l| omega * e[l]);
+        }
+        if moved {
+            subtract_product(&mut self.work, &self.gram, &self.step);
+        }
+    }
+
+    #[inline(always)]
+    fn factorise(&mut self) {
+        for r in 0..self.free.len() {
+            let (above, row) = self.factor.split_at_mut(pair(r, 0));
+            for s in 0..r {
+                let rest = less_products(self.gram[pair(r, s)], &row[..s], &above[pair(s, 0)..]);
+                let inverse = above[pair(s, s)];
+                row[s] = from_fn(|l| rest[l] * inverse[l]);
+            }
+            let (square, free) = (self.gram[pair(r, r)], self.free[r]);
+            let pivot = less_products(square, &row[..r], &row[..r]);
+            let mut open = false;
+            for l in 0..LANES {
+                let sound = (pivot[l] > self.cutoff * square[l]) & (square[l] > 0.0);
+                open |= !sound & (free[l] * square[l] > 0.0);
+                row[r][l] = if sound { free[l] / pivot[l].sqrt() } else { 0.0 };
+            }
+            self.singular |= open;
+        }
+    }
+
+    /// `Δ += (L Lᵀ)⁻¹ work`.
+    #[inline(always)]
+    fn substitute(&mut self) {
+        let rank = self.work.len();
+        for r in 0..rank {
+            let rest = less_products(self.work[r], &self.factor[pair(r, 0)..], &self.work[..r]);
+            let inverse = self.factor[pair(r, r)];
+            self.work[r] = from_fn(|l| rest[l] * inverse[l]);
+        }
+        for r in (0..rank).rev() {
+            let (rest, inverse, step) = (self.work[r], self.factor[pair(r, r)], self.step[r]);
+            let solved: Lanes = from_fn(|l| rest[l] * inverse[l]);
+            self.step[r] = from_fn(|l| step[l] + solved[l]);
+            subtract_scaled(&mut self.work[..r], &self.factor[pair(r, 0)..], solved);
+        }
+    }
+
+    /// Holds the variables that fell below zero, and frees those that would rise: `all` of them, or
+    /// each row's last. False if there are none.
+    #[inline(always)]
+    fn exchange(&mut self, all: bool) -> bool {
+        let mut changed = [false; LANES];
+        for r in (0..self.free.len()).rev() {
+            let (a, step, slope) = (self.current[r], self.step[r], self.work[r]);
+            let (e, allowed, free) = (self.residual[r], self.allowed[r], &mut self.free[r]);
+            for l in 0..LANES {
+                let sinks = (free[l] > 0.0) & (a[l] + step[l] < 0.0);
+                let rises = (free[l] < allowed[l]) & (slope[l] > 1e-12 * e[l].abs());
+                let flips = (sinks | rises) & (all | !changed[l]);
+                free[l] = if flips { 1.0 - free[l] } else { free[l] };
+                changed[l] |= flips;
+            }
+        }
+        changed.contains(&true)
+    }
+
+    /// A row that rounding would make worse stays as it is.
+    #[inline(always)]
+    fn store(&mut self, nonnegative: bool, rows: &mut [f64], falls: &mut [f64]) {
+        if nonnegative {
+            for (step, a) in self.step.iter_mut().zip(&self.current) {
+                *step = from_fn(|l| if step[l] < -a[l] { -a[l] } else { step[l] });
+            }
+        }
+        self.remainder(2.0, true);
+        let rise = less_products([0.0; LANES], &self.step, &self.work);
+        for (lane, (row, fall)) in rows.chunks_mut(self.step.len()).zip(falls).enumerate() {
+            let better = rise[lane] < 0.0;
+            *fall = if better || !rise[lane].is_finite() { -rise[lane] } else { 0.0 };
+            for (cell, (a, step)) in row.iter_mut().zip(self.current.iter().zip(&self.step)) {
+                *cell = a[lane] + if better { step[lane] } else { 0.0 };
+            }
+        }
+    }
+}
