@@ -93,7 +93,7 @@ impl Region {
     /// contiguous in it.
     pub fn cut_contiguous(&self, limit: usize) -> Vec<Self> {
         let mut piece = self.shape.clone();
-        shrink_leading(&mut piece, limit, 1);
+        shrink_leading(&mut piece, limit, (1, 1));
         self.tile(&piece)
     }
 
@@ -108,8 +108,10 @@ impl Region {
         if fitting >= 8 * THICK {
             piece[longest] = piece[longest].min(fitting);
         }
-        shrink_leading(&mut piece, limit, THICK);
-        shrink_leading(&mut piece, limit, 1);
+        // Short runs of the last mode are slow to fetch, so it gives way late.
+        for floors in [(THICK, 8 * THICK), (THICK / 2, 8 * THICK), (THICK / 2, THICK), (1, 1)] {
+            shrink_leading(&mut piece, limit, floors);
+        }
         self.tile(&piece)
     }
 
@@ -128,10 +130,12 @@ impl Region {
     }
 }
 
-/// Shortens the modes in turn, none below `floor`, until the piece has at most `limit` cells.
-fn shrink_leading(piece: &mut [usize], limit: usize, floor: usize) {
+/// Shortens the modes in turn, until the piece has at most `limit` cells. The last stays at or
+/// above the second of the `floors`, and the others at or above the first.
+fn shrink_leading(piece: &mut [usize], limit: usize, floors: (usize, usize)) {
     for mode in 0..piece.len() {
         let fitting = limit / Fold::new(piece, mode).fibres();
+        let floor = if mode + 1 < piece.len() { floors.0 } else { floors.1 };
         piece[mode] = piece[mode].min(fitting.max(floor));
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::tasks::{piece_length, sum_of_parts, task_count};
+use super::tasks::{piece_length, task_count};
 use super::{Cpu, Lanes};
 use crate::Result;
 use crate::backend::{Block, Profiles, check};
@@ -18,7 +18,24 @@ const LINE_CELLS: usize = 96;
 /// The cells of a line whose sums a task keeps in the cache.
 const PIECE_CELLS: usize = 512;
 
-type Chunk<T> = [T; WIDTH];
+/// Part of a row. No vector of it straddles two cache lines.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Chunk<T>([T; WIDTH]);
+
+/// For each byte, the places of its ones.
+static ONES: [[u8; 8]; 256] = {
+    let (mut table, mut byte) = ([[0; 8]; 256], 0);
+    while byte < 256 {
+        let (mut rest, mut count) = (byte, 0);
+        while rest != 0 {
+            table[byte][count] = usize::trailing_zeros(rest) as u8;
+            (rest, count) = (rest & (rest - 1), count + 1);
+        }
+        byte += 1;
+    }
+    table
+};
 
 pub fn mttkrp<T: Lanes>(
     cpu: &Cpu<T>,
@@ -30,9 +47,11 @@ pub fn mttkrp<T: Lanes>(
     let (shape, chunks) = (x.shape(), rank.div_ceil(WIDTH));
     let mut factors = Vec::new();
     for factor in others {
-        let mut padded = vec![[T::ZERO; WIDTH]; factor.shape()[0] * chunks];
+        let mut padded = vec![Chunk([T::ZERO; WIDTH]); factor.shape()[0] * chunks];
         for (row, cells) in padded.chunks_mut(chunks).zip(factor.values()?.chunks(rank)) {
-            row.as_flattened_mut()[..rank].copy_from_slice(cells);
+            row.iter_mut()
+                .zip(cells.chunks(WIDTH))
+                .for_each(|(chunk, cells)| chunk.0[..cells.len()].copy_from_slice(cells));
         }
         factors.push(Some(padded));
     }
@@ -43,7 +62,7 @@ pub fn mttkrp<T: Lanes>(
     let mask =
         Lines { cpu, words: x.words()?, shape, factors, chunks, split, length: length(split) };
     let sums = if mode < split { mask.gather(mode) } else { mask.scatter(mode) };
-    let rows = sums.chunks(chunks).flat_map(|row| &row.as_flattened()[..rank]);
+    let rows = sums.chunks(chunks).flat_map(|row| row.iter().flat_map(|chunk| &chunk.0).take(rank));
     Block::new(&[fold.size, rank], rows.copied().collect::<Vec<T>>())
 }
 
@@ -62,13 +81,17 @@ struct Lines<'a, T> {
 #[inline(always)]
 fn combine<T: Copy>(into: &mut [Chunk<T>], from: &[Chunk<T>], with: impl Fn(T, T) -> T) {
     for (into, from) in into.iter_mut().zip(from) {
-        *into = std::array::from_fn(|c| with(into[c], from[c]));
+        let (mut a, b) = (into.0, from.0);
+        for c in 0..WIDTH {
+            a[c] = with(a[c], b[c]);
+        }
+        into.0 = a;
     }
 }
 
 impl<T: Lanes> Lines<'_, T> {
     fn filled(&self, rows: usize, value: f64) -> Vec<Chunk<T>> {
-        vec![[T::from_f64(value); WIDTH]; rows * self.chunks]
+        vec![Chunk([T::from_f64(value); WIDTH]); rows * self.chunks]
     }
 
     /// Multiplies `row` by row number `index` of the Khatri-Rao product of the factors of `modes`.
@@ -82,9 +105,10 @@ impl<T: Lanes> Lines<'_, T> {
         }
     }
 
-    /// Lists where the rarer value lies among `count` cells from `first` on. True if it is zero.
+    /// Whether zero is the rarer value among `count` cells from `first` on, and the first chunks of
+    /// the rows where that value lies. They are listed in `room`, which has a word to spare.
     #[inline(always)]
-    fn rarer(&self, first: usize, count: usize, places: &mut Vec<usize>) -> bool {
+    fn rarer<'r>(&self, first: usize, count: usize, room: &'r mut [u32]) -> (bool, &'r [u32]) {
         let word = |place: usize, flip: u32| {
             let (index, shift) = ((first + place) / 32, (first + place) % 32);
             let next = self.words.get(index + 1).copied().unwrap_or(0);
@@ -96,15 +120,19 @@ impl<T: Lanes> Lines<'_, T> {
             ones += word(place, 0).count_ones() as usize;
         }
         let zeros = 2 * ones > count;
-        places.clear();
+        let (mut listed, chunks) = (0, self.chunks as u32);
         for place in (0..count).step_by(32) {
-            let mut bits = word(place, if zeros { u32::MAX } else { 0 });
-            while bits != 0 {
-                places.push((place + bits.trailing_zeros() as usize) * self.chunks);
-                bits &= bits - 1;
+            let bytes = word(place, if zeros { u32::MAX } else { 0 }).to_le_bytes();
+            for (first, byte) in (place as u32..).step_by(8).zip(bytes) {
+                // Writing all eight spares a branch that could not be predicted.
+                let (out, ones) = (&mut room[listed..][..8], ONES[usize::from(byte)]);
+                for bit in 0..8 {
+                    out[bit] = (first + u32::from(ones[bit])) * chunks;
+                }
+                listed += byte.count_ones() as usize;
             }
         }
-        zeros
+        (zeros, &room[..listed])
     }
 
     /// For a leading mode: each line picks rows of the trailing modes' Khatri-Rao product.
@@ -118,18 +146,19 @@ impl<T: Lanes> Lines<'_, T> {
         let height = piece_length(lines.size, task_count(lines.cells() * self.length), 1);
         let mut out = self.filled(lines.size, 0.0);
         out.par_chunks_mut(height * self.chunks).enumerate().for_each(|(task, out)| {
-            let (mut sums, mut places) = (self.filled(1, 0.0), Vec::new());
+            let (mut sums, mut room) = (self.filled(1, 0.0), vec![0; self.length + 32]);
             self.cpu.set.run_loops(
                 #[inline(always)]
                 || {
                     for (element, out) in (task * height..).zip(out.chunks_mut(self.chunks)) {
                         for fibre in 0..lines.fibres() {
                             let line = lines.offset(element, fibre);
-                            let zeros = self.rarer(line * self.length, self.length, &mut places);
+                            let (zeros, places) =
+                                self.rarer(line * self.length, self.length, &mut room);
                             for (chunk, sums) in sums.iter_mut().enumerate() {
-                                let mut sum = [[T::ZERO; WIDTH]];
-                                for place in &places {
-                                    combine(&mut sum, &[table[place + chunk]], |a, b| a + b);
+                                let (mut sum, table) = ([Chunk([T::ZERO; WIDTH])], &table[chunk..]);
+                                for &place in places {
+                                    combine(&mut sum, &[table[place as usize]], |a, b| a + b);
                                 }
                                 *sums = sum[0];
                             }
@@ -149,22 +178,25 @@ impl<T: Lanes> Lines<'_, T> {
     /// For a trailing mode: each line's row of the leading modes' product goes to its places.
     fn scatter(&self, mode: usize) -> Vec<Chunk<T>> {
         let lines: usize = self.shape[..self.split].iter().product();
-        let parts = task_count(lines * self.length).min(lines / 1024);
+        let parts = task_count(lines * self.length).min(lines / 512);
         let height = piece_length(lines, parts, 1);
-        let zeros = self.filled(self.length, 0.0).into_flattened();
-        let mut sums = sum_of_parts(lines.div_ceil(height), zeros, |part, sums| {
-            let pieces = sums.as_chunks_mut().0.par_chunks_mut(PIECE_CELLS * self.chunks);
-            pieces.enumerate().for_each(|(piece, sums)| {
-                let own = part * height..lines.min((part + 1) * height);
+        let part = |first: usize| {
+            let mut sums = self.filled(self.length, 0.0);
+            sums.par_chunks_mut(PIECE_CELLS * self.chunks).enumerate().for_each(|(piece, sums)| {
+                let own = first..lines.min(first + height);
                 self.cpu.set.run_loops(
                     #[inline(always)]
                     || self.scatter_piece(own, piece * PIECE_CELLS, sums),
                 );
             });
-        });
+            sums
+        };
+        let mut parts: Vec<_> = (0..lines).into_par_iter().step_by(height).map(part).collect();
+        let mut sums = parts.remove(0);
+        parts.iter().for_each(|part| combine(&mut sums, part, |a, b| a + b));
         let trailing = Fold::new(&self.shape[self.split..], mode - self.split);
         let mut out = self.filled(trailing.size, 0.0);
-        for (place, row) in sums.as_chunks_mut().0.chunks_mut(self.chunks).enumerate() {
+        for (place, row) in sums.chunks_mut(self.chunks).enumerate() {
             self.multiply(row, self.split..self.shape.len(), place);
             let element = place / trailing.after % trailing.size;
             combine(&mut out[element * self.chunks..], row, |a, b| a + b);
@@ -175,16 +207,19 @@ impl<T: Lanes> Lines<'_, T> {
     #[inline(always)]
     fn scatter_piece(&self, lines: Range<usize>, first: usize, sums: &mut [Chunk<T>]) {
         let (mut row, mut everywhere) = (self.filled(1, 0.0), self.filled(1, 0.0));
-        let (count, mut places) = (sums.len() / self.chunks, Vec::new());
+        let (count, mut room) = (sums.len() / self.chunks, [0; PIECE_CELLS + 32]);
         for line in lines {
-            let zeros = self.rarer(line * self.length + first, count, &mut places);
-            row.fill([T::from_f64(if zeros { -1.0 } else { 1.0 }); WIDTH]);
+            let (zeros, places) = self.rarer(line * self.length + first, count, &mut room);
+            row.fill(Chunk([T::from_f64(if zeros { -1.0 } else { 1.0 }); WIDTH]));
             self.multiply(&mut row, 0..self.split, line);
             if zeros {
                 combine(&mut everywhere, &row, |a, b| a - b);
             }
-            for &place in &places {
-                combine(&mut sums[place..], &row, |a, b| a + b);
+            for (chunk, &term) in row.iter().enumerate() {
+                let sums = &mut sums[chunk..];
+                for &place in places {
+                    combine(&mut sums[place as usize..][..1], &[term], |a, b| a + b);
+                }
             }
         }
         for sums in sums.chunks_mut(self.chunks) {

@@ -18,6 +18,9 @@ const LANES: usize = 16;
 /// After so many rounds only one variable changes sides in each, which cannot cycle.
 const BLOCK_ROUNDS: usize = 6;
 
+/// Sweeps of coordinate descent before the first round.
+const GUESSES: usize = 2;
+
 /// One number for each of a group of rows.
 type Lanes = [f64; LANES];
 
@@ -53,7 +56,7 @@ pub fn solve(
                 }
             },
         );
-        group.singular
+        group.open != [0.0; LANES]
     };
     let singular = tasks.map(task).reduce(|| false, |a, b| a || b);
     let rows = Array2::from_shape_vec((count, rank), rows).expect("the count is the same");
@@ -63,7 +66,8 @@ pub fn solve(
 struct Group {
     /// A pivot below this share of its diagonal cell is rounding.
     cutoff: f64,
-    singular: bool,
+    /// Above zero once a row's equations have left a variable open.
+    open: Lanes,
     /// G and its Cholesky factor L by [`pair`], with the reciprocals on the diagonal of L.
     gram: Vec<Lanes>,
     factor: Vec<Lanes>,
@@ -77,11 +81,28 @@ struct Group {
     free: Vec<Lanes>,
 }
 
+/// A formula in every lane. A closure might not be inlined, and would then get no wide vectors.
+macro_rules! lanes {
+    (|$lane:ident| $value:expr) => {{
+        let mut all: Lanes = [0.0; LANES];
+        for ($lane, cell) in all.iter_mut().enumerate() {
+            *cell = $value;
+        }
+        all
+    }};
+}
+
+/// 1 or 0, in a form that stays in vectors.
+#[inline(always)]
+fn flag(condition: bool) -> f64 {
+    if condition { 1.0 } else { 0.0 }
+}
+
 /// `start − Σ a·b`.
 #[inline(always)]
 fn less_products(mut start: Lanes, a: &[Lanes], b: &[Lanes]) -> Lanes {
     for (a, b) in a.iter().zip(b) {
-        start = from_fn(|l| start[l] - a[l] * b[l]);
+        start = lanes!(|l| start[l] - a[l] * b[l]);
     }
     start
 }
@@ -90,7 +111,7 @@ fn less_products(mut start: Lanes, a: &[Lanes], b: &[Lanes]) -> Lanes {
 #[inline(always)]
 fn subtract_scaled(out: &mut [Lanes], row: &[Lanes], scale: Lanes) {
     for (out, cell) in out.iter_mut().zip(row) {
-        *out = from_fn(|l| out[l] - scale[l] * cell[l]);
+        *out = lanes!(|l| out[l] - scale[l] * cell[l]);
     }
 }
 
@@ -107,8 +128,19 @@ fn subtract_product(out: &mut [Lanes], gram: &[Lanes], x: &[Lanes]) {
 impl Group {
     fn new(rank: usize, cutoff: f64) -> Self {
         let [gram, factor] = from_fn(|_| vec![[0.0; LANES]; pair(rank, 0)]);
-        let [current, residual, step, work, allowed, free] = from_fn(|_| vec![[0.0; LANES]; rank]);
-        Self { cutoff, singular: false, gram, factor, current, residual, step, work, allowed, free }
+        let [current, residual, step, work, allowed, free] = from_fn(|_| vec![[1.0; LANES]; rank]);
+        Self {
+            cutoff,
+            open: [0.0; LANES],
+            gram,
+            factor,
+            current,
+            residual,
+            step,
+            work,
+            allowed,
+            free,
+        }
     }
 
     #[inline(always)]
@@ -130,10 +162,16 @@ impl Group {
         rows: [usize; LANES],
     ) {
         for (lane, row) in rows.into_iter().enumerate() {
-            for r in 0..equations.rank() {
-                self.current[r][lane] = current[[row, r]];
-                self.residual[r][lane] = equations.targets[[row, r]];
-                self.allowed[r][lane] = f64::from(equations.allows(row, r));
+            self.current.iter_mut().zip(current.row(row)).for_each(|(cells, &a)| cells[lane] = a);
+            self.residual
+                .iter_mut()
+                .zip(equations.targets.row(row))
+                .for_each(|(cells, &y)| cells[lane] = y);
+            if let Some(allowed) = &equations.allowed {
+                self.allowed
+                    .iter_mut()
+                    .zip(allowed.row(row))
+                    .for_each(|(cells, &free)| cells[lane] = flag(free));
             }
         }
         subtract_product(&mut self.residual, &self.gram, &self.current);
@@ -143,19 +181,16 @@ impl Group {
     #[inline(always)]
     fn pivot(&mut self, nonnegative: bool, omega: f64) {
         let rank = self.current.len();
-        for r in 0..rank {
-            let (a, e, allowed) = (self.current[r], self.residual[r], self.allowed[r]);
-            self.free[r] =
-                from_fn(
-                    |l| if !nonnegative | (a[l] > 0.0) | (e[l] > 0.0) { allowed[l] } else { 0.0 },
-                );
+        self.free.copy_from_slice(&self.allowed);
+        if nonnegative {
+            self.guess_zeros(omega);
         }
         for round in 0..BLOCK_ROUNDS + 4 * rank {
             for r in 0..rank {
                 let (a, free) = (self.current[r], self.free[r]);
-                self.step[r] = from_fn(|l| (free[l] - 1.0) * a[l]);
+                self.step[r] = lanes!(|l| (free[l] - 1.0) * a[l]);
             }
-            self.remainder(omega, round > 0);
+            self.remainder(omega, nonnegative);
             self.factorise();
             self.substitute();
             if !nonnegative {
@@ -168,11 +203,35 @@ impl Group {
         }
     }
 
+    /// Holds the variables that a little coordinate descent takes to zero. That costs less than
+    /// the rounds that it saves.
+    #[inline(always)]
+    fn guess_zeros(&mut self, omega: f64) {
+        let rank = self.current.len();
+        self.step.fill([0.0; LANES]);
+        for r in (0..GUESSES).flat_map(|_| 0..rank) {
+            let (a, e, step, square) =
+                (self.current[r], self.residual[r], self.step[r], self.gram[pair(r, r)]);
+            let own = &self.gram[pair(r, 0)..=pair(r, r)];
+            let mut slope = less_products(lanes!(|l| omega * e[l]), own, &self.step);
+            for s in r + 1..rank {
+                slope = less_products(slope, &[self.gram[pair(s, r)]], &[self.step[s]]);
+            }
+            let allowed = self.allowed[r];
+            let value = lanes!(
+                |l| allowed[l] * (a[l] + step[l] + slope[l] / (square[l] + f64::MIN_POSITIVE))
+            );
+            let value = lanes!(|l| if square[l] > 0.0 { value[l] } else { a[l] });
+            self.free[r] = lanes!(|l| flag(value[l] > 0.0));
+            self.step[r] = lanes!(|l| if value[l] > 0.0 { value[l] } else { 0.0 } - a[l]);
+        }
+    }
+
     /// `work = ω (y − G a) − G Δ`, where Δ is zero unless it has `moved`.
     #[inline(always)]
     fn remainder(&mut self, omega: f64, moved: bool) {
         for (work, e) in self.work.iter_mut().zip(&self.residual) {
-            *work = from_fn(|l| omega * e[l]);
+            *work = lanes!(|l| omega * e[l]);
         }
         if moved {
             subtract_product(&mut self.work, &self.gram, &self.step);
@@ -186,17 +245,13 @@ impl Group {
             for s in 0..r {
                 let rest = less_products(self.gram[pair(r, s)], &row[..s], &above[pair(s, 0)..]);
                 let inverse = above[pair(s, s)];
-                row[s] = from_fn(|l| rest[l] * inverse[l]);
+                row[s] = lanes!(|l| rest[l] * inverse[l]);
             }
             let (square, free) = (self.gram[pair(r, r)], self.free[r]);
             let pivot = less_products(square, &row[..r], &row[..r]);
-            let mut open = false;
-            for l in 0..LANES {
-                let sound = (pivot[l] > self.cutoff * square[l]) & (square[l] > 0.0);
-                open |= !sound & (free[l] * square[l] > 0.0);
-                row[r][l] = if sound { free[l] / pivot[l].sqrt() } else { 0.0 };
-            }
-            self.singular |= open;
+            let sound = lanes!(|l| flag((pivot[l] > self.cutoff * square[l]) & (square[l] > 0.0)));
+            row[r] = lanes!(|l| sound[l] * free[l] / (pivot[l].abs() + (1.0 - sound[l])).sqrt());
+            self.open = lanes!(|l| self.open[l] + (1.0 - sound[l]) * free[l] * square[l].abs());
         }
     }
 
@@ -207,12 +262,12 @@ impl Group {
         for r in 0..rank {
             let rest = less_products(self.work[r], &self.factor[pair(r, 0)..], &self.work[..r]);
             let inverse = self.factor[pair(r, r)];
-            self.work[r] = from_fn(|l| rest[l] * inverse[l]);
+            self.work[r] = lanes!(|l| rest[l] * inverse[l]);
         }
         for r in (0..rank).rev() {
             let (rest, inverse, step) = (self.work[r], self.factor[pair(r, r)], self.step[r]);
-            let solved: Lanes = from_fn(|l| rest[l] * inverse[l]);
-            self.step[r] = from_fn(|l| step[l] + solved[l]);
+            let solved: Lanes = lanes!(|l| rest[l] * inverse[l]);
+            self.step[r] = lanes!(|l| step[l] + solved[l]);
             subtract_scaled(&mut self.work[..r], &self.factor[pair(r, 0)..], solved);
         }
     }
@@ -221,19 +276,19 @@ impl Group {
     /// each row's last. False if there are none.
     #[inline(always)]
     fn exchange(&mut self, all: bool) -> bool {
-        let mut changed = [false; LANES];
+        let (mut changed, patience) = ([0.0; LANES], if all { f64::INFINITY } else { 1.0 });
         for r in (0..self.free.len()).rev() {
             let (a, step, slope) = (self.current[r], self.step[r], self.work[r]);
-            let (e, allowed, free) = (self.residual[r], self.allowed[r], &mut self.free[r]);
-            for l in 0..LANES {
-                let sinks = (free[l] > 0.0) & (a[l] + step[l] < 0.0);
-                let rises = (free[l] < allowed[l]) & (slope[l] > 1e-12 * e[l].abs());
-                let flips = (sinks | rises) & (all | !changed[l]);
-                free[l] = if flips { 1.0 - free[l] } else { free[l] };
-                changed[l] |= flips;
-            }
+            let (e, allowed, free) = (self.residual[r], self.allowed[r], self.free[r]);
+            let flips = lanes!(|l| {
+                let sinks = free[l] * flag(a[l] + step[l] < 0.0);
+                let rises = (allowed[l] - free[l]) * flag(slope[l] > 1e-12 * e[l].abs());
+                (sinks + rises) * flag(changed[l] < patience)
+            });
+            self.free[r] = lanes!(|l| (free[l] - flips[l]).abs());
+            changed = lanes!(|l| changed[l] + flips[l]);
         }
-        changed.contains(&true)
+        changed != [0.0; LANES]
     }
 
     /// A row that rounding would make worse stays as it is.
@@ -241,7 +296,7 @@ impl Group {
     fn store(&mut self, nonnegative: bool, rows: &mut [f64], falls: &mut [f64]) {
         if nonnegative {
             for (step, a) in self.step.iter_mut().zip(&self.current) {
-                *step = from_fn(|l| if step[l] < -a[l] { -a[l] } else { step[l] });
+                *step = lanes!(|l| if step[l] < -a[l] { -a[l] } else { step[l] });
             }
         }
         self.remainder(2.0, true);
