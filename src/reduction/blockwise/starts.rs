@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayD, Axis};
+use ndarray::{Array1, Array2, ArrayD, Axis};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
@@ -18,8 +18,11 @@ use crate::search::Problem;
 
 /// Sweeps under milder constraints, before those that would trap a random start.
 const MILD_SWEEPS: usize = 30;
-/// The ridges of the first sweeps on incomplete data, where a random start's rows would overfit.
-const FIRST_RIDGES: [f64; 8] = [1.0, 1.0, 0.3, 0.3, 0.1, 0.1, 0.03, 0.01];
+/// With fewer observed cells per parameter than this, a random start's rows would overfit.
+const SCARCE: f64 = 50.0;
+/// So many first sweeps then get a ridge, which shrinks from the first weight to the second.
+const EASED_SWEEPS: usize = 16;
+const EASING_RIDGES: (f64, f64) = (3.0, 0.03);
 
 /// A random matrix that meets the `rules`. A partition's clusters have equal sizes.
 fn random_factor(rules: &Rules<'_>, size: usize, random: &mut Generator) -> Result<Array2<f64>> {
@@ -125,15 +128,18 @@ impl Blockwise<'_> {
 
     /// Sweeps under ridges that shrink, on data that are mostly missing.
     fn ease_in(&self, mut state: State) -> Result<State> {
-        let observed =
-            self.task.squares / self.root_mean_square.powi(2) / self.task.data.cells() as f64;
-        let Some(axis) =
-            self.carrier().filter(|&axis| observed < 0.5 && !self.spec.constraints[axis].span)
+        let cells = self.task.squares / self.root_mean_square.powi(2);
+        let observed = cells / self.task.data.cells() as f64;
+        let scarce =
+            observed < 0.5 && cells < SCARCE * self.spec.parameter_cells(self.task.data.shape());
+        let Some(axis) = self.carrier().filter(|&axis| scarce && !self.spec.constraints[axis].span)
         else {
             return Ok(state);
         };
         let mut spec = self.spec.clone();
-        for ridge in FIRST_RIDGES {
+        for ridge in
+            Array1::geomspace(EASING_RIDGES.0, EASING_RIDGES.1, EASED_SWEEPS).into_iter().flatten()
+        {
             spec.constraints[axis].ridge = self.spec.constraints[axis].ridge + ridge * observed;
             state = Blockwise { spec: &spec, ..*self }.after_sweeps(state, 1)?;
             state.relaxation = Default::default();
