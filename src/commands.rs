@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::data::with_axes;
 use crate::reduction::{self, Model, Simulation};
 use crate::search::{Monitor, Silent};
-use crate::{Dense, Error, FitOptions, Input, NpyFile, Result, SimulateOptions};
+use crate::{Dense, Error, FitOptions, Input, Result, SimulateOptions};
 
 const MAX_THREADS: usize = 4096;
 
@@ -33,16 +33,12 @@ pub fn fit_with<'a>(
     options: &FitOptions,
     monitor: &dyn Monitor,
 ) -> Result<Model> {
-    let file = options.weights.as_ref().and_then(Input::path).map(NpyFile::open).transpose()?;
     let data = with_axes(data.into(), &options.axis)?;
     let (excluded, settings) = options.settings(&data)?;
     let mut model = on_threads(options.threads, || {
-        let data = match (&file, &options.weights) {
-            (Some(file), _) => data.with_weights(file.array()?)?,
-            (_, Some(Input::Array(weights))) => data.with_weights(weights)?,
-            _ => data,
-        };
-        reduction::fit(&data.without(&excluded), &settings, monitor)
+        Input::weigh(options.weights.as_ref(), data, |data| {
+            reduction::fit(&data.without(&excluded), &settings, monitor)
+        })
     })?;
     model.preprocessing.excluded =
         excluded.into_iter().enumerate().filter(|(_, list)| !list.is_empty()).collect();

@@ -95,7 +95,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn overflow() -> Self {
-        Self::Input("the fit overflowed its number format; use --precision f64".into())
+        Self::Input(
+            "the fit overflowed its number format; use --precision f64, smaller numbers or +ridge"
+                .into(),
+        )
     }
 
     pub(crate) fn reading(path: &Path) -> impl Fn(std::io::Error) -> Self {

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _flags, _native
 from ._arrays import Path, as_array, cells, is_a
 from ._model import Model, from_pyttb, from_tensorly, load
-from ._names import align, mode_number, names_of
+from ._names import mode_number, names_of
 from ._progress import Progress
 
 Sizes: TypeAlias = int | str | Iterable[int]
@@ -96,7 +96,7 @@ def fit(
         link: "product".
         loss: "l2".
         weights: An array of the data's shape, or its file, with a weight for each cell.
-        axis: Evenly spaced values for a mode's elements, as in {1: (250, 450)}.
+        axis: Values for a mode's elements: all, or the first and last, as in {1: (250, 450)}.
         exclude: Elements to leave out, by name, axis value or else number, as in
             {0: [2, 7], "emission": slice(None, 260)}. A slice includes both of its ends.
         scatter: Blank the Rayleigh and Raman bands: True, a width in nm, or a dict of
@@ -143,18 +143,15 @@ def fit(
         precision=precision,
         threads=threads,
     )
-    in_files, matrices = _flags.matrices(fixed, span, core_pattern)
-    flags += in_files + _flags.axis_flags(axis) + _flags.exclude_flags(exclude)
+    in_files, matrices = _flags.matrices(fixed, span, core_pattern, names)
+    flags += in_files + _flags.axis_flags(axis) + _flags.exclude_flags(exclude, names)
     flags += _flags.scatter_flags(scatter) + ["--nonnegative"] * bool(nonnegative)
-    if _flags.is_path(weights):
-        flags, weights = [*flags, f"--weights={os.fspath(weights)}"], None
-    elif weights is not None:
-        own, weights = names_of(weights), as_array(weights)
-        weights = cells(align(weights, own, names, None) if own and names else weights)
+    weights_flags, weights = _flags.weights(weights, names)
+    flags += weights_flags
     extras = {
         "start": None if start is None else start._handle,
         "names": None if names is None else json.dumps(names),
-        "weights": weights,
+        "weights": None if weights is None else cells(weights),
         "matrices": matrices,
     }
     source = data if _flags.is_path(data) else cells(as_array(data))
@@ -194,7 +191,12 @@ class Prediction:
 
 
 def predict(
-    model: Model | Path, data: Any, *, mode: int | str = 0, output: Path | None = None
+    model: Model | Path,
+    data: Any,
+    *,
+    mode: int | str = 0,
+    weights: Any = None,
+    output: Path | None = None,
 ) -> Prediction:
     """The scores or clusters of the elements of `mode` in `data`. See `Model.transform`.
 
@@ -202,8 +204,8 @@ def predict(
         model: A Model, or its file.
         output: Also write the result to this .npy file.
     """
-    placed = (model if isinstance(model, Model) else load(model)).transform(data, mode)
-    _save(output, placed, [model, data])
+    placed = (model if isinstance(model, Model) else load(model)).transform(data, mode, weights)
+    _save(output, placed, [model, data, weights])
     return Prediction(placed, None) if placed.ndim == 2 else Prediction(None, placed)
 
 
@@ -224,6 +226,7 @@ def impute(
     data: Any,
     *,
     mode: int | str = 0,
+    weights: Any = None,
     draws: int | str | None = None,
     seed: int | str | None = None,
     output: Path | None = None,
@@ -238,8 +241,8 @@ def impute(
         output: Also write the result to this .npy file.
     """
     fitted = model if isinstance(model, Model) else load(model)
-    filled, counts = fitted._fill(data, mode, _flags.flags(draws=draws, seed=seed))
-    _save(output, filled, [model, data])
+    filled, counts = fitted._fill(data, mode, weights, _flags.flags(draws=draws, seed=seed))
+    _save(output, filled, [model, data, weights])
     return Imputation(filled, **counts)
 
 

@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._arrays import Reals, as_array
+from ._names import UNNAMED, ModeNames, align, as_index, names_of
+
+Names: TypeAlias = list[ModeNames] | None
 
 
 def is_list(value: object) -> bool:
@@ -38,26 +42,45 @@ def by_mode(keyword: str, value: Any) -> list[tuple[str, Any]]:
     return [(text.partition("=")[0], text.partition("=")[2]) for text in texts]
 
 
-def _element(item: object) -> str:
+def _names_at(names: Names, mode: str) -> ModeNames:
+    """Those of a mode, if it is known and has any."""
+    found = [own for n, own in enumerate(names or []) if mode in (own["name"], str(n))]
+    return found[0] if found else UNNAMED
+
+
+def _elements(item: Any, names: ModeNames) -> list[str]:
+    if isinstance(item, slice) and item.step not in (None, 1):
+        raise ValueError("`exclude` takes no slice with a step; list the elements")
+    if names["time_type"] and not isinstance(item, (int, np.integer)):
+        import pandas as pd
+
+        index = as_index(names, 0)
+        try:
+            return [str(n) for n in np.atleast_1d(pd.Series(range(len(index)), index).loc[item])]
+        except KeyError:
+            pass  # The library reads the text, or says what is wrong with it.
     if isinstance(item, slice):
-        return ":".join("" if end is None else str(end) for end in (item.start, item.stop))
-    return str(item)
+        return [":".join("" if end is None else str(end) for end in (item.start, item.stop))]
+    return [str(item)]
 
 
-def exclude_flags(exclude: Any) -> list[str]:
+def exclude_flags(exclude: Any, names: Names) -> list[str]:
     found = []
     for mode, value in by_mode("exclude", exclude):
-        items = [_element(item) for item in (value if is_list(value) else [value])]
+        items = list(value) if is_list(value) else [value]
+        if any(isinstance(item, (bool, np.bool_)) for item in items):
+            raise ValueError("`exclude` takes no mask; give the elements that it picks")
+        texts = [text for item in items for text in _elements(item, _names_at(names, mode))]
         # A name that holds a comma is recognised when it stands alone.
-        lists = [item for item in items if "," in item]
-        lists.append(",".join(item for item in items if "," not in item))
+        lists = [text for text in texts if "," in text]
+        lists.append(",".join(text for text in texts if "," not in text))
         found += [f"--exclude={mode}={text}" for text in lists if text]
     return found
 
 
 def axis_flags(axis: Any) -> list[str]:
-    ends = ((mode, value if is_list(value) else [value]) for mode, value in by_mode("axis", axis))
-    return [f"--axis={mode}={':'.join(map(str, values))}" for mode, values in ends]
+    lists = [(m, list(v) if is_list(v) else [v]) for m, v in by_mode("axis", axis)]
+    return [f"--axis={m}={(':' if len(v) == 2 else ',').join(map(str, v))}" for m, v in lists]
 
 
 def scatter_flags(scatter: Any) -> list[str]:
@@ -72,8 +95,24 @@ def is_path(value: object) -> bool:
     return isinstance(value, (str, os.PathLike))
 
 
+def weights(given: Any, names: Names) -> tuple[list[str], NDArray[Any] | None]:
+    """The flag for a file of weights, or else the array in the order of the data's `names`."""
+    if given is None or is_path(given):
+        return flags(weights=given and os.fspath(given)), None
+    own, array = names_of(given), as_array(given)
+    return [], align(array, own, names, None) if own and names else array
+
+
+def _in_order(matrix: Any, names: ModeNames) -> Reals:
+    """A matrix whose rows, if they have the elements' names, are in the elements' order."""
+    array, own = np.array(as_array(matrix), dtype=np.float64), names_of(matrix)
+    places = {name: place for place, name in enumerate(own[0]["elements"] or [])} if own else {}
+    order = [places[name] for name in names["elements"] or [] if name in places]
+    return array[order] if order else array
+
+
 def matrices(
-    fixed: Any, span: Any, core_pattern: Any
+    fixed: Any, span: Any, core_pattern: Any, names: Names
 ) -> tuple[list[str], list[tuple[str, str, Reals]]]:
     """Flags for the arrays that are in files, and each other one with its keyword and mode."""
     given = [("fixed", *item) for item in by_mode("fixed", fixed)]
@@ -85,7 +124,7 @@ def matrices(
         if is_path(value)
     ]
     in_memory = [
-        (keyword, mode, np.array(as_array(value), dtype=np.float64))
+        (keyword, mode, _in_order(value, _names_at(names, mode)))
         for keyword, mode, value in given
         if not is_path(value)
     ]

@@ -1,14 +1,13 @@
 """A fitted model, its file, and its forms in other packages."""
 
 import json
-import os
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
-from ._arrays import Path, Reals, as_array, cells, is_a
+from . import _flags, _native
+from ._arrays import Cells, Path, Reals, as_array, cells, is_a
 from ._names import UNNAMED, ModeNames, Name, align, as_index, mode_number, names_of
 
 
@@ -52,7 +51,7 @@ class Model:
     """The loss plus any penalties, or the criterion of factorial k-means."""
     root_mean_square: float
     missing_cells: int
-    weighted: bool
+    mean_weight: float | None
     iterations: int
     finishing_iterations: int
     converged: bool
@@ -108,45 +107,54 @@ class Model:
         """The model's value of every cell, in the data's own units; NaN where it has none."""
         return self._handle.reconstruct()
 
-    def transform(self, new: Any, mode: int | str = 0) -> NDArray[Any]:
+    def transform(self, new: Any, mode: int | str = 0, weights: Any = None) -> NDArray[Any]:
         """The scores or clusters of new elements of `mode`, with everything else held fixed.
 
         `new` has the data's shape but for that mode, with or without the excluded elements, and
-        the data's own units. It may have missing cells. Where both have names, the modes and the
+        the data's own units. It may have missing cells and `weights`. Where both have names, the modes and the
         other modes' elements are matched by name.
         """
-        number = mode_number(mode, self.mode_names)
-        if isinstance(new, (str, os.PathLike)):
-            return self._handle.transform(new, number)
-        array, names = as_array(new), names_of(new)
-        if names is not None:
-            array = align(array, names, self._names, number)
-        return self._handle.transform(cells(array), number)
+        return self._handle.predict(*self._operands(new, mode, weights))
 
     predict = transform
 
-    def impute(self, data: Any, mode: int | str = 0) -> Any:
+    def impute(self, data: Any, mode: int | str = 0, weights: Any = None) -> Any:
         """A copy of `data` with the model's values in its missing and its blanked cells.
 
         The elements of `mode` get their scores as in `transform`, so they may be the fitted ones
         or new ones. A DataArray or a DataFrame keeps its type. What the model can say nothing
-        about stays NaN.
+        about is NaN.
         """
-        filled = self._fill(data, mode, [])[0]
+        filled = self._fill(data, mode, weights, [])[0]
         if is_a(data, "pandas", "DataFrame"):
             return type(data)(filled, data.index, data.columns)
         return data.copy(data=filled) if is_a(data, "xarray", "DataArray") else filled
 
-    def _fill(self, data: Any, mode: int | str, flags: list[str]) -> tuple[Reals, dict[str, int]]:
+    def _operands(
+        self, data: Any, mode: int | str, weights: Any
+    ) -> tuple[Cells | Path, Cells | None, list[str]]:
+        """The data and their weights in the fitted order, and the flags."""
         number, names = mode_number(mode, self.mode_names), names_of(data)
-        flags = [*flags, f"--mode={number}"]
+
+        def ordered(array: NDArray[Any]) -> Cells:
+            return cells(array if names is None else align(array, names, self._names, number))
+
+        if _flags.is_path(weights) and names is not None:
+            weights = np.load(weights)
+        flags, array = _flags.weights(weights, names)
+        source = data if _flags.is_path(data) else ordered(as_array(data))
+        return source, None if array is None else ordered(array), [*flags, f"--mode={number}"]
+
+    def _fill(
+        self, data: Any, mode: int | str, weights: Any, more_flags: list[str]
+    ) -> tuple[Reals, dict[str, int]]:
+        source, weighing, flags = self._operands(data, mode, weights)
+        filled, counts = self._handle.impute(source, weighing, flags + more_flags)
+        number, names = mode_number(mode, self.mode_names), names_of(data)
         if names is None:
-            source = data if isinstance(data, (str, os.PathLike)) else cells(as_array(data))
-            filled, counts = self._handle.impute(source, flags)
             return filled, json.loads(counts)
         array = as_array(data)
         places = align(np.arange(array.size).reshape(array.shape), names, self._names, number)
-        filled, counts = self._handle.impute(cells(array.ravel()[places]), flags)
         draws = filled.shape[: filled.ndim - array.ndim]
         whole = np.tile(array.astype(np.float64).ravel(), (*draws, 1))
         whole[..., places] = filled

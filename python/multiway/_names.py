@@ -31,6 +31,9 @@ def names_of(data: Any) -> list[ModeNames] | None:
 
 def _describe(name: object, index: Any) -> ModeNames:
     counts = is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+    if index is not None and index.dtype == np.float32:
+        # 0.1 stays 0.1.
+        index = index.astype(str).astype(float)
     elements = None if index is None or counts else [_plain(item) for item in index.tolist()]
     time_type = str(index.dtype) if index is not None and index.dtype.kind in "mM" else None
     return {

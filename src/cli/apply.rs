@@ -9,7 +9,7 @@ use super::{Output, tell};
 use crate::data::describe_shape;
 use crate::io::{check_output, signed_labels, write_npy};
 use crate::report::text::{counted, number, row, table};
-use crate::{ImputeOptions, Model, NpyFile, PredictOptions, Reduced, Result};
+use crate::{ImputeOptions, Input, Model, NpyFile, PredictOptions, Reduced, Result};
 
 #[derive(Args)]
 struct Inputs {
@@ -21,11 +21,11 @@ struct Inputs {
 }
 
 impl Inputs {
-    fn open(&self, target: Option<&PathBuf>) -> Result<(Model, NpyFile)> {
+    fn open(&self, target: Option<&PathBuf>, options: &PredictOptions) -> Result<(Model, NpyFile)> {
         let opened = (Model::load(&self.model)?, NpyFile::open(&self.data)?);
-        target
-            .map_or(Ok(()), |target| check_output(target, &[&self.model, &self.data]))
-            .and(Ok(opened))
+        let weights = options.weights.iter().filter_map(Input::path);
+        let inputs: Vec<_> = weights.chain([self.model.as_path(), &self.data]).collect();
+        target.map_or(Ok(()), |target| check_output(target, &inputs)).and(Ok(opened))
     }
 }
 
@@ -59,8 +59,8 @@ pub fn predict(
     Predict { inputs, output: target, options }: &Predict,
     output: Output,
 ) -> Result<()> {
-    let (model, data) = inputs.open(target.as_ref())?;
-    let placed = model.transform_mode(data.array()?, options.mode(&model)?)?;
+    let (model, data) = inputs.open(target.as_ref(), options)?;
+    let placed = model.predict(data.array()?, options)?;
     let (labels, scores) = (placed.labels().map(signed_labels), placed.factor());
     if let Some(target) = target {
         labels.iter().try_for_each(|labels| write_npy(target, labels.view().into_dyn()))?;
@@ -92,7 +92,7 @@ pub fn predict(
 }
 
 pub fn impute(Impute { inputs, output: target, options }: &Impute, output: Output) -> Result<()> {
-    let (model, data) = inputs.open(target.as_ref())?;
+    let (model, data) = inputs.open(target.as_ref(), &options.elements)?;
     let imputation = model.impute(data.array()?, options)?;
     match target {
         Some(target) => write_npy(target, imputation.data.view())?,

@@ -51,7 +51,9 @@ impl FromStr for Scatter {
             let (key, value) = item.split_once('=').unwrap_or(("", item));
             let amount = || {
                 let amount = value.trim().parse().ok().filter(|x| (0.0..=1e5).contains(x));
-                amount.ok_or(format!("{value:?} is no width; write 10, or rayleigh=15,raman=5"))
+                amount.ok_or(format!(
+                    "{value:?} is not a number from 0 to 100000; write 10, or rayleigh=15,raman=5"
+                ))
             };
             match key.trim().to_lowercase().as_str() {
                 "" => [scatter.rayleigh, scatter.raman, scatter.second] = [amount()?; 3],
@@ -132,7 +134,7 @@ impl Scatter {
             .and_then(|[a, b]| Some([(a, values(a)?), (b, values(b)?)]));
         both.ok_or_else(|| {
             Error::Usage(
-                "--scatter needs two modes of wavelengths, between 100 and 3000 nm; give them as in \
+                "--scatter needs two different modes of wavelengths, between 100 and 3000 nm; give them as in \
                  --axis 1=250:450 --axis 2=240:300"
                     .into(),
             )

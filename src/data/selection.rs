@@ -34,13 +34,14 @@ impl<T: FromStr<Err: fmt::Display>> FromStr for ForMode<T> {
     }
 }
 
-/// Evenly spaced values for the elements of a mode. It parses from `FIRST:LAST`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Axis {
-    /// The first element's.
-    pub first: f64,
-    /// The last element's.
-    pub last: f64,
+/// Values for the elements of a mode. It parses from `FIRST:LAST`, or from a list.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Axis {
+    /// Evenly spaced, from the first element's to the last's.
+    Even(f64, f64),
+    /// One for each.
+    Listed(Vec<f64>),
 }
 
 fn number(text: &str) -> Option<f64> {
@@ -51,9 +52,13 @@ impl FromStr for Axis {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, &'static str> {
-        let ends = text.split_once(':').and_then(|(first, last)| number(first).zip(number(last)));
-        let (first, last) = ends.ok_or("give the first value and the last, as in 1=250:450")?;
-        Ok(Self { first, last })
+        let axis = match text.split_once(':') {
+            Some((first, last)) => {
+                number(first).zip(number(last)).map(|(first, last)| Self::Even(first, last))
+            }
+            None => text.split(',').map(number).collect::<Option<_>>().map(Self::Listed),
+        };
+        axis.ok_or("give the first value and the last, as in 1=250:450, or all with commas")
     }
 }
 
@@ -61,12 +66,23 @@ impl FromStr for Axis {
 pub fn with_axes<'a>(data: Dense<'a>, axes: &[ForMode<Axis>]) -> Result<Dense<'a>> {
     let shape = data.shape();
     let mut names = ModeNames::or_none(data.names(), shape.len());
-    for ForMode { mode, value: Axis { first, last } } in axes {
+    for ForMode { mode, value: axis } in axes {
         let mode = ModeNames::find(&names, mode, "axis")?;
-        let steps = (shape[mode].max(2) - 1) as f64;
-        let value = |i: usize| (first + (last - first) * i as f64 / steps).into();
+        let (size, steps) = (shape[mode], (shape[mode].max(2) - 1) as f64);
+        let values: Vec<f64> = match axis {
+            Axis::Even(first, last) => {
+                (0..size).map(|i| first + (last - first) * i as f64 / steps).collect()
+            }
+            Axis::Listed(values) => values.clone(),
+        };
+        if values.len() != size {
+            let count = values.len();
+            return Err(Error::Usage(format!(
+                "--axis gives {count} values for the {size} elements of mode {mode}; give one each, or FIRST:LAST"
+            )));
+        }
         (names[mode].elements, names[mode].time_type) =
-            (Some((0..shape[mode]).map(value).collect()), None);
+            (Some(values.into_iter().map(Into::into).collect()), None);
     }
     if axes.is_empty() { Ok(data) } else { data.with_names(names) }
 }
@@ -103,6 +119,7 @@ pub fn excluded(data: &Dense<'_>, lists: &[ForMode<String>]) -> Result<Vec<Vec<u
 struct Elements {
     by_name: HashMap<String, Vec<usize>>,
     places: Vec<f64>,
+    numeric: bool,
 }
 
 impl Elements {
@@ -112,6 +129,7 @@ impl Elements {
             .for_each(|element| by_name.entry(names.element(element)).or_default().push(element));
         Self {
             by_name,
+            numeric: names.numbers().is_some(),
             places: names.numbers().unwrap_or_else(|| (0..size).map(|i| i as f64).collect()),
         }
     }
@@ -129,7 +147,8 @@ impl Elements {
         let end = |text: &str, open: f64| match self.named(text.trim()).first() {
             Some(&element) => Some(self.places[element]),
             None if text.trim().is_empty() => Some(open),
-            None => number(text),
+            None if self.numeric => number(text),
+            None => text.trim().parse::<u32>().ok().map(f64::from),
         };
         let (from, to) = item.split_once(':').unwrap_or((item, item));
         let Some((from, to)) = end(from, f64::NEG_INFINITY).zip(end(to, f64::INFINITY)) else {

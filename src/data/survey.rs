@@ -81,6 +81,11 @@ impl Survey {
         self.centered_squares + self.count * self.mean * self.mean
     }
 
+    /// Over those of so many `cells` that are observed.
+    pub fn mean_weight(&self, cells: usize) -> f64 {
+        self.count / (cells - self.missing) as f64
+    }
+
     pub fn root_mean_square(&self) -> f64 {
         (self.squares() / self.count.max(f64::MIN_POSITIVE)).sqrt()
     }

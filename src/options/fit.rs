@@ -1,5 +1,6 @@
 //! The options of a fit, and the settings that they come to for one array.
 
+use std::collections::{BTreeSet, HashSet};
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -93,7 +94,7 @@ pub struct FitOptions {
     #[arg(long, value_name = "FILE", help_heading = "Preprocessing")]
     pub weights: Option<Input>,
 
-    /// Give a mode's elements evenly spaced values, such as wavelengths
+    /// Give a mode's elements values, such as wavelengths: evenly spaced, or as a list
     #[arg(long, value_name = "MODE=FIRST:LAST", help_heading = "Preprocessing")]
     pub axis: Vec<ForMode<Axis>>,
 
@@ -182,7 +183,13 @@ impl FitOptions {
                         "mode {mode} is given two matrices; keep one"
                     )));
                 }
-                let Some(Entry { constraints, .. }) = entries.get_mut(mode) else { continue };
+                let Some(entry) = entries.get_mut(mode) else { continue };
+                if !entry.mode.is_components() || entry.is_discrete() {
+                    return Err(Error::Usage(format!(
+                        "--{flag} is for components, and mode {mode} is {entry}; write components:R there"
+                    )));
+                }
+                let constraints = &mut entry.constraints;
                 *if flag == "fixed" { &mut constraints.fixed } else { &mut constraints.span } =
                     true;
                 // `--nonnegative` is for the factors that are fitted.
@@ -205,6 +212,7 @@ impl FitOptions {
         check_shape(&shape)?;
         let (spec, implied_center, given) = self.spec(data)?;
         spec.check(&shape)?;
+        check_shared_names(&spec, data)?;
         let listed = data::excluded(data, &self.exclude)?;
         let of_mode = |mode: usize| {
             rising(spec.sharing(mode).into_iter().flat_map(|other| listed[other].clone()))
@@ -236,6 +244,9 @@ impl FitOptions {
             Init::File(path) => (Start::Auto, Some(Model::load(path)?)),
             Init::Model(model) => (Start::Auto, Some((**model).clone())),
         };
+        // A model of the whole data can start a fit of what remains.
+        let given = given
+            .map(|model| if model.shape() == shape { model.without(&excluded) } else { model });
         let settings = Settings {
             spec,
             known,
@@ -255,8 +266,27 @@ impl FitOptions {
     }
 }
 
+/// Modes that share a factor are matched by position, which their names may contradict.
+fn check_shared_names(spec: &Spec, data: &Dense<'_>) -> Result<()> {
+    for (mode, names) in data.names().into_iter().flatten().enumerate() {
+        let owner = spec.sharing(mode)[0];
+        let theirs =
+            data.names().and_then(|all| all[owner].elements.as_ref()).filter(|_| owner != mode);
+        let Some((own, theirs)) = names.elements.as_ref().zip(theirs) else { continue };
+        let known: HashSet<_> = theirs.iter().collect();
+        if let Some((name, _)) =
+            own.iter().zip(theirs).find(|(own, theirs)| own != theirs && known.contains(own))
+        {
+            return Err(Error::Input(format!(
+                "modes {owner} and {mode} share a factor, but have {name} in different places; put their elements in one order"
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn rising(numbers: impl IntoIterator<Item = usize>) -> Vec<usize> {
-    numbers.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    numbers.into_iter().collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// A mode's fixed factor or covariates, with or without rows for the excluded elements.

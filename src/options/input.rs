@@ -7,7 +7,7 @@ use std::str::FromStr;
 use ndarray::{Array, ArrayD, Dimension};
 use serde::Serialize;
 
-use crate::{Error, NpyFile, Result};
+use crate::{Dense, Error, NpyFile, Result};
 
 /// An array in a `.npy` file, or in memory.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -43,6 +43,19 @@ impl<D: Dimension> From<Array<f64, D>> for Input {
 impl Input {
     pub(crate) fn path(&self) -> Option<&Path> {
         if let Self::File(path) = self { Some(path) } else { None }
+    }
+
+    /// Runs `call` on the data with these `weights`, if there are any.
+    pub(crate) fn weigh<T>(
+        weights: Option<&Self>,
+        data: Dense<'_>,
+        call: impl FnOnce(Dense<'_>) -> Result<T>,
+    ) -> Result<T> {
+        match weights {
+            None => call(data),
+            Some(Self::File(path)) => call(data.with_weights(NpyFile::open(path)?.array()?)?),
+            Some(Self::Array(weights)) => call(data.with_weights(weights)?),
+        }
     }
 
     /// The cells, which must be finite. `flag` is the option's name.

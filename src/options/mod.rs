@@ -56,6 +56,10 @@ pub struct PredictOptions {
     /// The mode whose elements get scores or clusters, by number or name (0 unless given)
     #[arg(long, value_name = "MODE")]
     pub mode: Option<String>,
+
+    /// A .npy file with a weight for each cell of these data
+    #[arg(long, value_name = "FILE")]
+    pub weights: Option<Input>,
 }
 
 impl PredictOptions {

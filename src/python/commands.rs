@@ -56,16 +56,9 @@ pub fn fit(
         .map_err(|error| PyValueError::new_err(error.to_string()))?;
     let inputs: Vec<_> = options.files().chain(data.path()).collect();
     output.iter().try_for_each(|output| check_output(output, &inputs))?;
-    let (model, interruption) = data.with_dense(|dense| {
-        let weights = weights.as_ref().map(Cells::dense).transpose()?;
-        threads::watch(show, |monitor| {
-            let dense = names.into_iter().try_fold(dense, Dense::with_names)?;
-            crate::fit_with(
-                weights.into_iter().try_fold(dense, Dense::with_weights)?,
-                &options,
-                monitor,
-            )
-        })
+    let (model, interruption) = data.with_weighted(weights, |dense| {
+        let dense = names.into_iter().try_fold(dense, Dense::with_names)?;
+        threads::watch(show, |monitor| crate::fit_with(dense, &options, monitor))
     })?;
     Ok((Handle(model), interruption.map(|error| error.into_value(show.py()))))
 }

@@ -33,11 +33,22 @@ impl Data<'_> {
         if let Self::File(path) = self { Some(path) } else { None }
     }
 
-    pub fn with_dense<T>(&self, call: impl FnOnce(Dense<'_>) -> PyResult<T>) -> PyResult<T> {
-        match self {
-            Self::Cells(cells) => call(cells.dense()?),
-            Self::File(path) => call(NpyFile::open(path)?.array()?),
-        }
+    /// Runs `call` on the array, with its `weights` if it has any.
+    pub fn with_weighted<T>(
+        &self,
+        weights: Option<Cells<'_>>,
+        call: impl FnOnce(Dense<'_>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        let weights = weights.as_ref().map(Cells::dense).transpose()?;
+        let file;
+        let dense = match self {
+            Self::Cells(cells) => cells.dense()?,
+            Self::File(path) => {
+                file = NpyFile::open(path)?;
+                file.array()?
+            }
+        };
+        call(weights.into_iter().try_fold(dense, Dense::with_weights)?)
     }
 }
 

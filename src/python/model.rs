@@ -7,7 +7,7 @@ use ndarray::ArrayD;
 use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArray2, PyReadonlyArrayDyn, ToPyArray};
 use pyo3::prelude::*;
 
-use super::convert::{Data, json, parse};
+use super::convert::{Cells, Data, json, parse};
 use super::threads;
 use crate::io::signed_labels;
 use crate::{Model, Reduced, report};
@@ -97,14 +97,16 @@ impl Handle {
         Ok(cells.into_pyarray(py))
     }
 
-    fn transform<'py>(
+    fn predict<'py>(
         &self,
         py: Python<'py>,
-        new: Data<'_>,
-        mode: usize,
+        data: Data<'_>,
+        weights: Option<Cells<'_>>,
+        flags: Vec<String>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let reduced =
-            new.with_dense(|new| threads::run(py, || self.0.transform_mode(new, mode)))?;
+        let options = parse(flags)?;
+        let reduced = data
+            .with_weighted(weights, |data| threads::run(py, || self.0.predict(data, &options)))?;
         Ok(to_numpy(py, &reduced))
     }
 
@@ -113,11 +115,12 @@ impl Handle {
         &self,
         py: Python<'py>,
         data: Data<'_>,
+        weights: Option<Cells<'_>>,
         flags: Vec<String>,
     ) -> PyResult<(Reals<'py>, String)> {
         let options = parse(flags)?;
         let imputation =
-            data.with_dense(|data| threads::run(py, || self.0.impute(data, &options)))?;
+            data.with_weighted(weights, |data| threads::run(py, || self.0.impute(data, &options)))?;
         let counts = json(&imputation);
         Ok((imputation.data.into_pyarray(py), counts))
     }

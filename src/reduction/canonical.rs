@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView1, Axis};
 
-use super::grams::{Gram, profile_gram, weighted_core};
+use super::grams::{Gram, profile_gram, squares};
 use super::rebuild::weighted_misfits;
 use super::state::{Part, Solution, factors, weighted_matrices};
 use super::{Core, Mode, Reduced, Spec, UNASSIGNED};
@@ -108,6 +108,17 @@ impl Canonical {
         }
     }
 
+    /// Gives the columns unit length. Under a span, one of zeros has no constant to become.
+    fn normalise(&mut self, spec: &Spec, axis: usize) {
+        self.rescale(axis, |factor| {
+            let lengths = normalise(factor);
+            if spec.constraints[axis].span {
+                *factor *= &lengths.mapv(|length| f64::from(length > 0.0));
+            }
+            lengths
+        });
+    }
+
     fn flip(&mut self, axis: usize, signs: impl FnOnce(&Array2<f64>) -> Array1<f64>) {
         self.rescale(axis, |factor| {
             let signs = signs(factor);
@@ -137,7 +148,7 @@ impl Canonical {
     fn arrange_diagonal(&mut self, spec: &Spec, components: &[usize]) {
         for &axis in components {
             if spec.entry(axis).is_scalable() {
-                self.rescale(axis, normalise);
+                self.normalise(spec, axis);
             }
             if spec.entry(axis).is_signed() {
                 self.flip(axis, column_signs);
@@ -171,7 +182,7 @@ impl Canonical {
                 && spec.entry(axis).is_scalable()
                 && spec.core != Core::Binary
             {
-                self.rescale(axis, normalise);
+                self.normalise(spec, axis);
             }
         }
         for owner in
@@ -234,7 +245,7 @@ impl Canonical {
             let matrices = weighted_matrices(backend, &self.reduced, self.core.view())?;
             return data.loss(Decomposition::Diagonal(&matrices.iter().collect::<Vec<_>>()));
         }
-        let explained = || (weighted_core(&self.core, &self.grams(spec), None) * &self.core).sum();
+        let explained = || squares(&self.core, &self.grams(spec));
         if let Some(rest) =
             self.projected.then(explained).and_then(|part| remainder(survey.squares(), part))
         {

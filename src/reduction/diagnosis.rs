@@ -3,6 +3,7 @@
 use ndarray::{Array1, Array2, Axis};
 
 use super::canonical::normalise;
+use super::grams::{Gram, squares};
 use super::{Mode, Model};
 
 /// Two components whose cosines multiply to less than this are cancelling each other.
@@ -11,18 +12,23 @@ const DEGENERATE_CONGRUENCE: f64 = -0.85;
 const NEGLIGIBLE: f64 = 1e-12;
 /// And one this much smaller is itself only rounding.
 pub const NULL_COMPONENT: f64 = 1e-24;
+/// No model of observed cells is this many times their root mean square.
+const RUNAWAY: f64 = 5.0;
 
 pub fn warnings(model: &Model) -> Vec<String> {
     let (summary, mut warnings) = (&model.summary, Vec::new());
+    let runaway = runaway(model);
     if summary.interrupted {
         warnings.push("the fit was interrupted; this is the best model so far".into());
-    } else if !summary.converged {
+    } else if !summary.converged && runaway.is_none() {
         warnings.push(format!(
             "the best start had not converged after {} sweeps; raise --max-iter",
             summary.iterations
         ));
     }
-    if model.spec.is_diagonal() {
+    if runaway.is_some() {
+        warnings.extend(runaway);
+    } else if model.spec.is_diagonal() {
         warnings.extend(diagonal(model));
     } else {
         warnings.extend((0..model.shape.len()).filter_map(|mode| unused_components(model, mode)));
@@ -32,6 +38,22 @@ pub fn warnings(model: &Model) -> Vec<String> {
         warnings.push("some places are missing in every element, so the model is NaN there".into());
     }
     warnings
+}
+
+/// Least squares may have no minimum where cells are missing: a component grows in them for ever.
+fn runaway(model: &Model) -> Option<String> {
+    let grams = model.reduced.iter().zip(&model.spec.modes).map(|(own, &mode)| Gram::of(own, mode));
+    let grams: Vec<_> = grams.take_while(|_| model.summary.missing_cells > 0).collect();
+    let core = model.core.mapv(|cell| if cell.is_nan() { 0.0 } else { cell });
+    let cells: f64 = model.shape.iter().map(|&size| size as f64).product();
+    let size = (!grams.is_empty()).then(|| (squares(&core, &grams) / cells).sqrt())?;
+    let ratio = size / model.summary.root_mean_square;
+    (ratio > RUNAWAY).then(|| {
+        format!(
+            "the model is {ratio:.1e} times the size of the data, because it grows in the missing \
+             cells, where nothing holds it; add +ridge=0.001 to a mode, or lower the rank"
+        )
+    })
 }
 
 fn diagonal(model: &Model) -> Option<String> {
@@ -54,7 +76,13 @@ fn diagonal(model: &Model) -> Option<String> {
         cosines.iter().filter(|cosines| cosines[pair].abs() < 1.0 - 1e-10).count()
     };
     let largest = weights.fold(0.0, |largest: f64, weight| largest.max(weight.abs()));
-    let negligible = weights.iter().any(|weight| weight.powi(2) <= NEGLIGIBLE * largest.powi(2));
+    // Beside a large offset a component can be that small, and still explain much of the rest.
+    let loss = model.summary.loss / model.summary.mean_weight.unwrap_or(1.0);
+    let exact = loss <= 1e-20 * largest.powi(2);
+    let negligible = weights
+        .pow2()
+        .into_iter()
+        .any(|square| square <= NEGLIGIBLE * largest.powi(2) && (exact || square <= 1e-3 * loss));
     // Unless they are clusters, or may not be added up.
     let addable =
         model.spec.entries().all(|entry| entry.is_scalable() && !entry.constraints.unimodal);

@@ -82,7 +82,9 @@ fn fit_observed(
     let mut summary = Summary {
         iterations: winner.iterations,
         converged: winner.stop.converged(),
-        weighted: data.heaviest().is_some(),
+        mean_weight: data
+            .heaviest()
+            .map(|heaviest| heaviest * survey.mean_weight(data.cell_count())),
         interrupted,
         objective,
         repairs,
@@ -99,7 +101,7 @@ fn fit_observed(
         ));
     }
     if survey.missing > 0 {
-        unobserved::settle_core(host, &source, spec, &mut canonical)?;
+        unobserved::settle_core(host, &source, spec, &canonical.reduced, &mut canonical.core)?;
     }
     let mut model = Model::from_axes(data, settings.spec.clone(), canonical, summary);
     model.preprocessing = preprocessing;

@@ -62,3 +62,11 @@ pub fn profile_gram(core: &ArrayD<f64>, grams: &[Gram], axis: usize) -> Array2<f
     let others = grams.iter().enumerate().filter(|(other, _)| *other != axis);
     others.fold(weights, |product, (_, gram)| product * gram.matrix(core.len()))
 }
+
+/// The sum of squares of the model's cells.
+pub fn squares(core: &ArrayD<f64>, grams: &[Gram]) -> f64 {
+    match core.ndim() {
+        1 => (profile_gram(core, grams, 0) * grams[0].matrix(core.len())).sum(),
+        _ => (weighted_core(core, grams, None) * core).sum(),
+    }
+}

@@ -4,9 +4,9 @@ use ndarray::{ArrayD, Axis, Zip};
 use serde::Serialize;
 
 use super::Model;
-use crate::data::{Dense, with_gaps};
+use crate::data::{Dense, Region, Source, with_gaps};
 use crate::random::{generator, normal};
-use crate::{Error, ImputeOptions, Result, memory};
+use crate::{Error, ImputeOptions, Input, Result, memory};
 
 /// Data with their missing cells filled.
 #[derive(Debug, Serialize)]
@@ -22,7 +22,7 @@ pub struct Imputation {
 }
 
 impl Model {
-    /// `data` with the model's values in the cells that are NaN or that the model blanks.
+    /// `data` with the model's values in the cells that are missing or that the model blanks.
     ///
     /// The elements of one mode get their scores from their observed cells, as in
     /// [`transform_mode`](Self::transform_mode). So they may be the fitted ones or new ones.
@@ -31,7 +31,13 @@ impl Model {
         data: impl Into<Dense<'a>>,
         options: &ImputeOptions,
     ) -> Result<Imputation> {
-        let (data, mode) = (data.into(), options.elements.mode(self)?);
+        Input::weigh(options.elements.weights.as_ref(), data.into(), |data| {
+            self.fill(data, options)
+        })
+    }
+
+    fn fill(&self, data: Dense<'_>, options: &ImputeOptions) -> Result<Imputation> {
+        let mode = options.elements.mode(self)?;
         let dropped = self.exclusions(&data.shape(), mode)?;
         let deviation =
             self.summary.root_mean_square * (1.0 - self.summary.explained).max(0.0).sqrt();
@@ -45,7 +51,12 @@ impl Model {
 
         let model = self.of_new(&data.without(&dropped), mode)?;
         let fitted = with_gaps(model.reconstruct()?, &dropped, f64::NAN);
-        let mut cells = data.to_ndarray().as_standard_layout().into_owned();
+        let mut cells = {
+            let cells = Source::new(&data).read(&Region::whole(data.extents())).into_owned();
+            let cells =
+                ArrayD::from_shape_vec(data.extents(), cells).expect("the count is the same");
+            data.array_by_mode(cells).as_standard_layout().into_owned()
+        };
         if let Some(blanked) = &self.preprocessing.blanked {
             let blanked =
                 blanked.broadcast(model.shape()).expect("the shapes were compared").to_owned();

@@ -39,6 +39,13 @@ pub struct Job<'a> {
     pub order: Vec<usize>,
 }
 
+/// Data far from 1 are scaled, but a binary core cannot follow.
+fn is_beyond_f32(spec: &Spec, survey: Survey) -> bool {
+    spec.core == Core::Binary
+        && survey.largest > 0.0
+        && survey.root_mean_square().log2().abs() > 20.0
+}
+
 impl<'a> Job<'a> {
     pub fn new(
         settings: &'a Settings,
@@ -69,7 +76,11 @@ impl<'a> Job<'a> {
         } else if !spec.is_diagonal() && !spec.factorial {
             modes = without_redundant_mode(&modes, source.extents(), &order);
         }
-        let (known, spec) = (settings.known.by_axis(data, spec)?, spec.by_axis(data));
+        if settings.precision == Precision::F32 && is_beyond_f32(spec, survey) {
+            return Err(Error::Usage("a binary core fixes the data's unit, which f32 cannot hold here; use --precision f64".into()));
+        }
+        let known = settings.known.by_axis(data, spec)?;
+        let spec = spec.by_axis(data).with_penalties_times(survey.mean_weight(data.cell_count()));
         Ok(Self { settings, source, survey, monitor, spec, known, blockwise, modes, order })
     }
 
@@ -142,8 +153,7 @@ impl<'a> Job<'a> {
             cells: self.cells(),
             stays_in_f64: self.source.data().native::<f64>().is_some() && !self.repays_a_copy(),
             needs_f64: self.spec.factorial
-                || (self.spec.core == Core::Binary
-                    && self.survey.root_mean_square().log2().abs() > 20.0)
+                || is_beyond_f32(&self.spec, self.survey)
                 || (spread.removable.is_none()
                     && spread.squares < F32_VARIATION * self.survey.squares()),
         };

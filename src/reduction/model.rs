@@ -89,8 +89,8 @@ pub struct Summary {
     pub missing_cells: usize,
     /// For each mode that has any, the elements without an observed cell. They have no scores.
     pub unobserved: BTreeMap<usize, Vec<usize>>,
-    /// Whether the cells had weights.
-    pub weighted: bool,
+    /// That of the observed cells, if they had weights.
+    pub mean_weight: Option<f64>,
     /// The sweeps of the winning start, those of its cluster swaps included.
     pub iterations: usize,
     /// How many of them finished an f32 search in f64.

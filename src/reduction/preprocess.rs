@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayD};
 
 use super::canonical::remainder;
 use super::state::{Part, factors};
-use super::{Core, Mode, Spec, blockwise};
+use super::{Spec, blockwise};
 use crate::Result;
 use crate::backend::{Array, Backend, Decomposition, Storage};
 use crate::data::{Preprocessing, Region, Source, Survey, View};
@@ -63,11 +63,7 @@ impl Spread {
                     .map_or_else(|| exact.loss(Decomposition::Free { core: &core, factors }), Ok)?,
             )
         };
-        let only_clusters = spec.core == Core::Free
-            && !spec.patterned
-            && !modes.iter().copied().any(Mode::is_components)
-            && !spec.constraints.iter().any(|own| own.partial);
-        Ok(Self { squares, removable: only_clusters.then_some(means) })
+        Ok(Self { squares, removable: spec.has_only_clusters().then_some(means) })
     }
 }
 
@@ -134,13 +130,13 @@ fn center(
 ) -> Result<()> {
     let (data, uneven) = (source.data(), request.survey.uneven);
     let iterated = uneven && request.center.len() > 1;
+    let own = request.known.and_then(|(known, mode)| known.offsets.get_key_value(&mode));
+    steps.offsets.extend(own.map(|(&mode, offsets)| (mode, offsets.clone())));
     for round in 1..=ROUNDS {
         let mut largest = 0.0;
-        for &mode in request.center {
-            if let Some((known, _)) = request.known.filter(|known| known.1 == mode) {
-                steps.offsets.insert(mode, known.offsets[&mode].clone());
-                continue;
-            }
+        for &mode in
+            request.center.iter().filter(|&&mode| request.known.is_none_or(|known| known.1 != mode))
+        {
             let (rest, axes) = (source.after(steps), [data.axes()[mode]]);
             let means = if uneven {
                 weighted_means(backend, &rest, &axes)

@@ -156,6 +156,21 @@ impl Spec {
         Self { modes: data.by_axis(self.modes.clone()), constraints, ..*self }
     }
 
+    /// The same model with every penalty multiplied by `factor`.
+    pub(super) fn with_penalties_times(mut self, factor: f64) -> Self {
+        for own in &mut self.constraints {
+            (own.smooth, own.sparse, own.ridge) =
+                (own.smooth * factor, own.sparse * factor, own.ridge * factor);
+        }
+        self
+    }
+
+    /// Whether an offset that is constant across the partitions changes only the core.
+    pub(super) fn has_only_clusters(&self) -> bool {
+        (self.core, self.patterned) == (Core::Free, false)
+            && !self.entries().any(|entry| entry.mode.is_components() || entry.constraints.partial)
+    }
+
     pub(crate) fn is_diagonal(&self) -> bool {
         self.core == Core::Diagonal
     }
@@ -170,7 +185,13 @@ impl Spec {
 
     /// Whether any basis of the components' span would do, since the core can follow.
     pub(super) fn is_rotatable(&self, mode: usize) -> bool {
-        let rest = Constraints { orthogonal: false, same: None, ..self.constraints[mode] };
+        let rest = Constraints {
+            orthogonal: false,
+            same: None,
+            smooth: 0.0,
+            ridge: 0.0,
+            ..self.constraints[mode]
+        };
         self.modes[mode].is_components()
             && (self.core, self.patterned, rest) == (Core::Free, false, Constraints::default())
     }
@@ -178,7 +199,8 @@ impl Spec {
     /// Whether no constraint costs any fit.
     pub(super) fn is_unconstrained(&self) -> bool {
         let free = |(mode, own): (usize, &Constraints)| {
-            *own == Constraints::default() || (own.same.is_none() && self.is_rotatable(mode))
+            *own == Constraints::default()
+                || (own.same.is_none() && !own.is_penalised() && self.is_rotatable(mode))
         };
         matches!(self.core, Core::Free | Core::Diagonal)
             && !self.patterned

@@ -5,12 +5,13 @@ use ndarray::Axis;
 use super::blockwise::{self, Blockwise, Weights};
 use super::one_mode::OneMode;
 use super::preprocess::{self, Request};
+use super::rebuild::weighted_misfits;
 use super::state::{Part, Task, factors};
-use super::{Known, Mode, Model, Reduced, Spec, Start, distances};
+use super::{Constraints, Known, Mode, Model, Reduced, Spec, Start, distances, unobserved};
 use crate::backend::{Array, Backend, Cpu, Kind, Storage, expand_block};
 use crate::data::{Dense, Source, Survey, View, describe_shape};
 use crate::search::Silent;
-use crate::{Error, Result, linalg};
+use crate::{Error, Input, PredictOptions, Result, linalg};
 
 impl Model {
     /// The scores or clusters of new elements of mode 0, with everything else held fixed.
@@ -24,7 +25,8 @@ impl Model {
     ///
     /// `new` has the data's shape but for that mode, with or without the excluded elements, and the
     /// data's own units: the model's preprocessing is applied to it. An element's result does not
-    /// depend on the others, so constraints on whole columns do not bind it. One with no observed
+    /// depend on the others, so constraints on whole columns do not bind it; only the fitted
+    /// data themselves get their fitted scores. One with no observed
     /// cell gets NaN, or [`UNASSIGNED`](super::UNASSIGNED). For a `full` mode, the scores are each
     /// element's slice of the core, unfolded into a row.
     pub fn transform_mode<'a>(&self, new: impl Into<Dense<'a>>, mode: usize) -> Result<Reduced> {
@@ -34,6 +36,16 @@ impl Model {
             Reduced::Full => Reduced::Components(linalg::unfolded(&placed.core, mode)),
             reduced => reduced,
         })
+    }
+
+    /// As [`transform_mode`](Self::transform_mode), with the options of `multiway predict`.
+    pub fn predict<'a>(
+        &self,
+        new: impl Into<Dense<'a>>,
+        options: &PredictOptions,
+    ) -> Result<Reduced> {
+        let mode = options.mode(self)?;
+        Input::weigh(options.weights.as_ref(), new.into(), |new| self.transform_mode(new, mode))
     }
 
     /// The elements to leave out of new data of `shape`, whose elements of `mode` are new.
@@ -82,6 +94,9 @@ impl Model {
             (Cpu::<f64>::new(), self.unknown_cells(mode), &self.preprocessing);
         let raw = fitted.blanked.iter().chain(&unknown).fold(Source::new(new), Source::blanking);
         let survey = Survey::of(&raw)?;
+        if self.was_fitted_to(&raw, survey, mode)? {
+            return Ok(self.clone());
+        }
         let center: Vec<usize> = fitted.offsets.keys().copied().collect();
         let scale: Vec<usize> = fitted.scales.keys().copied().collect();
         let request =
@@ -90,7 +105,7 @@ impl Model {
 
         let (source, axis) = (raw.after(&preprocessing), new.axes()[mode]);
         let mut model = Self { shape: new.shape(), preprocessing, ..self.clone() };
-        self.place(&cpu, &source, survey.uneven, mode, &mut model)?;
+        self.place(&cpu, &source, survey, mode, &mut model)?;
         let mut empty = Vec::new();
         if survey.missing > 0 {
             let counts = preprocess::element_sums(&blockwise::load_mask(&cpu, &source)?, axis)?;
@@ -104,19 +119,53 @@ impl Model {
         Ok(model)
     }
 
+    /// Whether these are the fitted data, as their loss tells, and single rows of `mode` could not
+    /// find their fitted scores again.
+    fn was_fitted_to(&self, raw: &Source<'_>, survey: Survey, mode: usize) -> Result<bool> {
+        let (new, Constraints { orthogonal, unimodal, span, fixed, smooth, .. }) =
+            (raw.data(), self.spec.constraints[mode]);
+        let bound = orthogonal
+            || unimodal
+            || span
+            || fixed
+            || smooth > 0.0
+            || self.spec.sharing(mode).len() > 1;
+        if !bound || new.shape() != self.shape {
+            return Ok(false);
+        }
+        let (spec, source) = (self.spec.by_axis(new), raw.after(&self.preprocessing));
+        let (reduced, core) = self.known_by_axis(new, &spec);
+        let loss: f64 = weighted_misfits(&source, &spec, &reduced, &core, 0)?.iter().sum();
+        let fitted = self.summary.loss / new.heaviest().unwrap_or(1.0);
+        Ok((loss - fitted).abs() <= 1e-10 * fitted + 1e-24 * survey.squares())
+    }
+
     /// Fits the rows of `mode` to `source`, and puts them in `model`.
     fn place(
         &self,
         cpu: &dyn Backend,
         source: &Source<'_>,
-        uneven: bool,
+        survey: Survey,
         mode: usize,
         model: &mut Self,
     ) -> Result<()> {
-        let (new, view) = (source.data(), if uneven { View::Weighted } else { View::Cells });
+        let (new, uneven) = (source.data(), survey.uneven);
+        let view = if uneven { View::Weighted } else { View::Cells };
         let (axis, order) = (new.axes()[mode], new.axes());
-        let spec = &Spec { patterned: false, ..self.spec.by_axis(new) };
-        let (reduced, core) = self.known_by_axis(new, spec);
+        let relative =
+            new.heaviest().map_or(1.0, |own| self.summary.mean_weight.unwrap_or(1.0) / own);
+        let spec =
+            &Spec { patterned: false, ..self.spec.by_axis(new).with_penalties_times(relative) };
+        let ((reduced, mut core), mut source) = (self.known_by_axis(new, spec), source.clone());
+        if spec.has_only_clusters() && spec.modes[axis].is_partition() {
+            // As in the fit, data around 10⁶ should cluster like data around 0.
+            let partitions = (0..order.len()).filter(|&axis| spec.modes[axis].is_partition());
+            let origin = partitions.fold(core.clone(), |core, axis| {
+                core.slice_axis(Axis(axis), (..1).into()).to_owned()
+            });
+            (core, source) = (core - &origin, source.minus(origin.view()));
+        }
+        let source = &source;
         let data = &Array::load(cpu, &source.view(view), usize::MAX, Storage::Lean)?;
         if let Mode::Partition(clusters) = spec.modes[axis]
             && !(uneven || spec.is_diagonal() || spec.constraints[axis].partial)
@@ -157,7 +206,11 @@ impl Model {
             monitor: &Silent,
         };
         if spec.modes[axis] == Mode::Full && !spec.is_diagonal() {
-            model.core = new.array_by_mode(regressions.place_in_core(&reduced, &core, axis)?);
+            let mut core = regressions.place_in_core(&reduced, &core, axis)?;
+            if survey.missing > 0 {
+                unobserved::settle_core(cpu, source, spec, &reduced, &mut core)?;
+            }
+            model.core = new.array_by_mode(core);
         } else {
             model.reduced[mode] = regressions.place(&reduced, &core, axis)?;
         }

@@ -2,7 +2,6 @@
 
 use ndarray::{Array1, ArrayD, Axis, Zip};
 
-use super::canonical::Canonical;
 use super::preprocess::{element_sums, weights};
 use super::state::{Part, factors};
 use super::{Core, Mode, Model, Reduced, Spec, UNASSIGNED};
@@ -79,7 +78,8 @@ pub fn settle_core(
     backend: &dyn Backend,
     source: &Source<'_>,
     spec: &Spec,
-    model: &mut Canonical,
+    reduced: &[Reduced],
+    core: &mut ArrayD<f64>,
 ) -> Result<()> {
     let whole = |axis: usize| spec.modes[axis].is_partition() && !spec.constraints[axis].partial;
     let axes = 0..spec.modes.len();
@@ -87,7 +87,7 @@ pub fn settle_core(
     {
         return Ok(());
     }
-    let mut parts = Part::upload_all(backend, &spec.modes, &model.reduced)?;
+    let mut parts = Part::upload_all(backend, &spec.modes, reduced)?;
     for axis in axes.clone().filter(|&axis| spec.modes[axis] != Mode::Full && !whole(axis)) {
         parts[axis] = Part::single_cluster(backend, source.extents()[axis])?;
     }
@@ -97,15 +97,13 @@ pub fn settle_core(
             .filter(|&axis| whole(axis))
             .fold(array, |array, axis| array.sum_axis(Axis(axis)).insert_axis(Axis(axis)))
     };
-    let means = across(&model.core * &seen) / across(seen.clone());
+    let means = across(&*core * &seen) / across(seen.clone());
     let free = spec.core == Core::Free && !spec.patterned;
-    Zip::from(&mut model.core).and_broadcast(&seen).and_broadcast(&means).for_each(
-        |cell, &seen, &mean| {
-            if seen == 0.0 && (free || mean.is_nan()) {
-                *cell = mean;
-            }
-        },
-    );
+    Zip::from(core).and_broadcast(&seen).and_broadcast(&means).for_each(|cell, &seen, &mean| {
+        if seen == 0.0 && (free || mean.is_nan()) {
+            *cell = mean;
+        }
+    });
     Ok(())
 }
 
@@ -132,14 +130,19 @@ impl Reduced {
 
     /// Takes away the scores of these elements.
     pub(super) fn forget(&mut self, elements: &[usize]) {
-        let dropped = [elements.to_vec()];
-        *self = self.without(&dropped).with_gaps(&dropped);
+        match self {
+            Self::Full => {}
+            Self::Components(factor) => {
+                elements.iter().for_each(|&i| factor.row_mut(i).fill(f64::NAN))
+            }
+            Self::Partition(labels) => elements.iter().for_each(|&i| labels[i] = UNASSIGNED),
+        }
     }
 }
 
 impl Model {
     /// The factors and the core without these elements, to start a fit from.
-    pub(super) fn without(&self, dropped: &Dropped) -> Self {
+    pub(crate) fn without(&self, dropped: &Dropped) -> Self {
         Self {
             shape: self.shape.iter().zip(dropped).map(|(size, list)| size - list.len()).collect(),
             reduced: self

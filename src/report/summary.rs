@@ -65,7 +65,11 @@ pub fn model_rows(model: &Model) -> Vec<Vec<String>> {
             format!("{} ({share}%)", counted(summary.missing_cells, "cell"))
         ]);
     }
-    rows.extend(summary.weighted.then(|| row!["Weighted", "each cell by its own weight"]));
+    rows.extend(
+        summary
+            .mean_weight
+            .map(|mean| row!["Weighted", format!("each cell, by {} on average", number(mean, 3))]),
+    );
     for &mode in model.preprocessing().offsets.keys() {
         rows.push(row![
             "Centred",

@@ -16,7 +16,9 @@ def test_docstrings(module):
     assert tried and not failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/special-cases.md", "docs/cleaning.md"]
+)
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / page).read_text(encoding="utf-8").replace("\n```", "\n\n```")

@@ -17,17 +17,20 @@ def program(*arguments):
     return subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
 
 
-@pytest.mark.parametrize("function", [mw.fit, mw.simulate, mw.bench, mw.devices, mw.models])
+@pytest.mark.parametrize(
+    "function", [mw.fit, mw.simulate, mw.bench, mw.devices, mw.models, mw.predict, mw.impute]
+)
 def test_keywords_are_the_programs_flags(function):
     flags = re.findall(r"(?m)^ +(?:-\w, )?--([\w-]+)", program(function.__name__, "-h").stdout)
     keywords = set(inspect.signature(function).parameters) - {"data", "quiet"}
+    keywords -= {"model"} if function in (mw.predict, mw.impute) else set()
     assert {flag.replace("-", "_") for flag in flags} - {"help", "json", "quiet"} == keywords
 
 
 def test_attributes_are_the_programs_json(data, tmp_path):
     np.save(tmp_path / "data.npy", data)
     run = program("fit", tmp_path / "data.npy", "--model=cp", "--rank=2", "--json")
-    printed = json.loads(run.stdout) | {"shape": data.shape}
+    printed = json.loads(run.stdout) | {"shape": data.shape, "unobserved": [[], [], []]}
     del printed["seconds"]
     for source in (data, tmp_path / "data.npy"):
         model = mw.fit(source, "cp", 2)
@@ -117,7 +120,7 @@ def test_simulate_saves_what_it_returns(tmp_path):
 @pytest.mark.parametrize(
     ("change", "error", "words"),
     [
-        ({"rank": 2.5}, ValueError, "invalid value '2.5' for '`rank`"),
+        ({"rank": 2.5}, ValueError, "invalid value '2.5' for `rank`"),
         ({"max_iter": 0}, ValueError, "`max_iter` must be at least 1"),
         ({"device": "cuda"}, ValueError, "possible values: auto, cpu, gpu, reference"),
         ({"center": "time"}, ValueError, "there is no mode 'time'"),

@@ -11,7 +11,7 @@ import xarray as xr
 
 @pytest.fixture(scope="module")
 def eem():
-    data = mw.simulate((6, 21, 7), "nmf", 2, missing=0.1).data
+    data = mw.simulate((6, 21, 7), "nmf", 1, missing=0.1).data + 1
     coords = {
         "sample": ["a", "b, diluted", "c", "d", "e", "f"],
         "Emission": np.arange(250, 451, 10),
@@ -92,3 +92,31 @@ def test_matrices_come_from_memory_or_from_files(eem, tmp_path):
     assert not core[0, 1].any() and not core[1, 0].any()
     with pytest.raises(ValueError, match="`fixed` takes a dict by mode"):
         fit(eem, fixed=spectra)
+
+
+def test_names_that_contradict_positions_are_followed_or_refused(eem):
+    spectra = fit(eem).to_pandas("Emission")
+    assert fit(eem, fixed={1: spectra.iloc[::-1]}).loss == fit(eem, fixed={1: spectra}).loss
+    links = pd.DataFrame(np.eye(3), list("abc"), list("acb"))
+    with pytest.raises(ValueError, match='have "c" in different places'):
+        mw.fit(links, "dedicom", 2)
+
+
+def test_dates_and_uneven_axes_can_be_excluded():
+    days = pd.date_range("2020-01-01", periods=6)
+    table = pd.DataFrame(np.random.default_rng(0).random((6, 4)), days)
+    exclude = {0: ["2020-01-01", slice(days[3], days[4])], 1: slice(3, 5)}
+    model = mw.fit(table, "pca", 1, axis={1: [1, 2, 4, 8]}, exclude=exclude)
+    assert model.excluded == [[0, 3, 4], [2]]
+    assert mw.fit(table, "pca", 1, exclude={0: 0}, init=mw.fit(table, "pca", 1)).shape == (5, 4)
+    for wrong in (slice(0, 4, 2), slice(-2, None), [True, False]):
+        with pytest.raises(ValueError, match="`exclude`"):
+            mw.fit(table.values, "pca", 1, exclude={0: wrong})
+
+
+def test_new_data_take_weights(eem):
+    spoilt, weights = eem.copy(), xr.ones_like(eem)
+    spoilt[2, :4], weights[2, :4] = 50, 0
+    model = fit(spoilt, weights=weights)
+    assert np.allclose(model.predict(spoilt.T, weights=weights), model.factors[0], atol=1e-3)
+    assert model.impute(spoilt, weights=weights)[2].max() < 10

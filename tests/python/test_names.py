@@ -31,7 +31,7 @@ def test_new_data_is_matched_by_name(labelled):
     model = mw.fit(labelled, "cp", 2)
     shuffled = labelled[:3, ::-1].transpose("day", "sample", "nm")
     assert_allclose(model.transform(shuffled, "sample"), model.transform(labelled.values[:3]))
-    with pytest.raises(ValueError, match=r"mode 1 of the new data lacks 250\.0"):
+    with pytest.raises(ValueError, match=r"mode 1 of the array lacks 250\.0"):
         model.transform(labelled.assign_coords(nm=labelled["nm"] + 1))
 
 

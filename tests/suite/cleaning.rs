@@ -101,7 +101,7 @@ fn scatter_is_blanked_and_remembered() {
 fn unclear_cleaning_is_refused() {
     let (data, mut options) = (random(&[3, 5, 5], 0), FitOptions::model("cp", [1]));
     options.scatter = Some(Scatter::default());
-    assert_refused(multiway::fit(&data, &options), "needs two modes of wavelengths");
+    assert_refused(multiway::fit(&data, &options), "needs two different modes of wavelengths");
     options.axis = ["1=300:400", "2=320:400"].map(|text| text.parse().unwrap()).into();
     assert_refused(multiway::fit(&data, &options), "cannot tell emission from excitation");
     options.scatter = Some("emission=2,raman=0".parse().unwrap());

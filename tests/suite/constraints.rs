@@ -20,6 +20,7 @@ pub fn register(suite: &mut Suite) {
         penalties_trade_fit_for_shape, given_matrices_are_used, a_pattern_turns_tucker_into_cp,
         a_fit_can_lead_to_a_stricter_one, zeros_stay_finite, many_overlaps_and_a_large_core,
         new_elements_meet_the_constraints, contradictions_are_refused_with_the_reason,
+        a_span_holds_at_excess_rank, the_fitted_network_keeps_its_scores, a_penalty_goes_with_the_mean_weight,
     );
 }
 
@@ -230,9 +231,9 @@ fn penalties_trade_fit_for_shape() {
         1e-7,
     );
 
-    // A ridge shrinks a single component by 1 + λ.
+    // A ridge shrinks the singular values of a matrix by 1 + λ.
     let data = random(&[9, 6], 0);
-    let [plain, shrunk] = ["components:1,components:1", "components:1+ridge=0.25,components:1"]
+    let [plain, shrunk] = ["components:2,components:2", "components:2+ridge=0.25,components:2"]
         .map(|modes| fit(&data, modes, Core::Free));
     assert_near(shrunk.core().pow2().sum().sqrt() * 1.25, plain.core().pow2().sum().sqrt(), 1e-4);
 }
@@ -356,5 +357,46 @@ fn contradictions_are_refused_with_the_reason() {
     assert_refused(
         multiway::fit(holed.index_axis(Axis(0), 0), &factorial),
         "takes no missing cells",
+    );
+}
+
+fn a_span_holds_at_excess_rank() {
+    let data = random(&[12, 9, 7], 0);
+    for seed in 0..6 {
+        let [needed, excess] = [2, 4].map(|rank| {
+            let mut options = FitOptions::model("tucker", [rank, 2, 1]);
+            (options.span, options.seed) = (vec![ForMode::new(0, matrix(12, 5, seed))], seed);
+            multiway::fit(&data, &options).unwrap().summary().loss
+        });
+        assert_near(excess, needed, 1e-3);
+    }
+}
+
+/// Two of the clusters differ only in the links that they receive.
+fn the_fitted_network_keeps_its_scores() {
+    let links = ArrayD::from_shape_fn(vec![18, 18], |index| {
+        f64::from((index[0] % 3 < 2) == (index[1] % 3 == 0))
+    });
+    let data = links + random(&[18, 18], 0) * 0.01;
+    let fitted = multiway::fit(&data, &FitOptions::model("blockmodel", [3])).unwrap();
+    assert_eq!(fitted.labels(0).unwrap(), [0, 1, 2].repeat(6));
+    assert_eq!(fitted.transform(&data).unwrap().labels(), fitted.labels(0));
+}
+
+fn a_penalty_goes_with_the_mean_weight() {
+    let (mut data, mut weights) = (random(&[8, 7], 0), ArrayD::from_elem(vec![8, 7], 3.0));
+    (data[[0, 0]], weights[[0, 0]]) = (f64::NAN, 1000.0);
+    let mut options =
+        FitOptions::from(model("components:1+ridge=0.1,components:1", Core::Diagonal));
+    let plain = multiway::fit(&data, &options).unwrap();
+    options.weights = Some(weights.into());
+    let weighted = multiway::fit(&data, &options).unwrap();
+    assert_near(weighted.summary().objective, 3.0 * plain.summary().objective, 1e-8);
+    let mut same = multiway::PredictOptions::default();
+    same.weights = options.weights;
+    assert_close(
+        weighted.predict(&data, &same).unwrap().factor().unwrap(),
+        plain.factor(0).unwrap(),
+        1e-4,
     );
 }

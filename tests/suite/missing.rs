@@ -28,7 +28,8 @@ pub fn register(suite: &mut Suite) {
         nine_tenths_may_be_missing, a_weight_of_two_counts_a_slice_twice, cells_of_weight_zero_are_never_read,
         an_unobserved_element_gets_no_score, a_place_missing_everywhere_stays_unknown,
         preprocessing_covers_the_observed_cells, imputing_recovers_the_signal, large_arrays_are_streamed,
-        bad_weights_are_refused,
+        bad_weights_are_refused, one_empty_element_is_placed_nowhere, huge_missing_cells_blur_no_row,
+        gaps_change_no_other_prediction, growth_in_the_missing_cells_is_named,
     );
 }
 
@@ -142,6 +143,13 @@ fn a_place_missing_everywhere_stays_unknown() {
     );
     let filled = fitted.impute(&data, &ImputeOptions::default()).unwrap();
     assert_eq!((filled.filled, filled.unfilled), (10, 30));
+    let mut options = ImputeOptions::default();
+    options.elements.mode = Some("1".into());
+    let by_full_mode = fitted.impute(&data, &options).unwrap();
+    assert!(
+        by_full_mode.unfilled == 30
+            && sum_of_known(&(by_full_mode.data - filled.data).abs()) < 1e-6
+    );
 }
 
 fn preprocessing_covers_the_observed_cells() {
@@ -242,4 +250,53 @@ fn bad_weights_are_refused() {
     assert_refused(Dense::from(&data).with_weights(weights.t()), "the weights are 3 × 4");
     weights[[2, 1]] = -1.0;
     assert_refused(Dense::from(&data).with_weights(&weights), "the weight of cell [2, 1] is -1");
+}
+
+fn one_empty_element_is_placed_nowhere() {
+    let (data, empty) = (random(&[8, 5], 0), ArrayD::from_elem(vec![1, 5], f64::NAN));
+    let [scored, clustered] =
+        ["cp", "kmeans"].map(|name| multiway::fit(&data, &FitOptions::model(name, [2])).unwrap());
+    assert_eq!(
+        scored.transform(&empty).unwrap().factor().unwrap().is_nan(),
+        ndarray::array![[true, true]]
+    );
+    assert_eq!(clustered.transform(&empty).unwrap().labels(), Some(&[UNASSIGNED][..]));
+    assert_eq!(scored.impute(&empty, &ImputeOptions::default()).unwrap().unfilled, 5);
+}
+
+fn huge_missing_cells_blur_no_row() {
+    let whole = ArrayD::from_shape_fn(vec![60, 40], |index| {
+        (1.0 + index[0] as f64) * if index[1] == 0 { 1e9 } else { 1.0 }
+    });
+    let mut data = whole.clone();
+    data.slice_mut(s![..10, 0]).fill(f64::NAN);
+    for (data, whole) in
+        [(data.t().as_standard_layout().into_owned(), whole.t().to_owned()), (data, whole)]
+    {
+        let fitted = multiway::fit(&data, &FitOptions::model("cp", [1])).unwrap();
+        assert_close(&fitted.reconstruct().unwrap(), &whole, 1e-6);
+    }
+}
+
+fn gaps_change_no_other_prediction() {
+    let planted = plant(&[30, 6], &ModelOptions::named("kmeans", [3]), 0.05);
+    let (far, near) = (&planted.data + 1e9, with_missing(&planted.data, 0.2, 0));
+    let fitted = multiway::fit(&far, &FitOptions::model("kmeans", [3])).unwrap();
+    assert_eq!(fitted.transform(&(&near + 1e9)).unwrap().labels(), planted.truth.labels(0));
+
+    let mut options = FitOptions::model("cp", [1]);
+    options.center = vec![0, 1];
+    let (fitted, mut new) = (multiway::fit(&near, &options).unwrap(), planted.data.clone());
+    let before = fitted.transform_mode(&new, 1).unwrap().factor().unwrap()[[0, 0]];
+    new[[0, 5]] = f64::NAN;
+    assert_near(fitted.transform_mode(&new, 1).unwrap().factor().unwrap()[[0, 0]], before, 1e-8);
+}
+
+/// A matrix of rank 1 comes ever closer to [[0, 1], [1, ?]] as the last cell grows.
+fn growth_in_the_missing_cells_is_named() {
+    let data = ndarray::array![[0.0, 1.0], [1.0, f64::NAN]];
+    let fitted = multiway::fit(&data, &FitOptions::model("cp", [1])).unwrap();
+    assert!(fitted.summary().warnings[0].contains("grows in the missing cells"));
+    let held = model("components:1+ridge=0.001,components:1", multiway::Core::Diagonal);
+    assert!(multiway::fit(&data, &held.into()).unwrap().summary().warnings.is_empty());
 }

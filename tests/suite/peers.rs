@@ -24,8 +24,10 @@ pub fn register(suite: &mut Suite) {
         let name = format!("peers::{}::{}::{}", text("data"), text("modes"), text("core"));
         let clustered = text("modes").contains("partition");
         for device in [Device::Cpu, Device::Gpu] {
+            // A software adapter takes minutes over ten starts of the slowest case.
+            let slow = device == Device::Gpu && text("data").contains("sugar");
+            let starts = if slow { Some(1) } else { clustered.then_some(30) };
             let entry = entry.clone();
-            let starts = clustered.then_some(30);
             suite.add(&format!("{name}::{device}"), &needs_of(device), move || {
                 reach(&entry, device, starts, 0);
             });
@@ -56,7 +58,7 @@ fn reach(entry: &Value, device: Device, starts: Option<usize>, seed: u64) {
     (options.starts, options.seed) = (starts, seed);
     let fitted = multiway::fit(data(entry).array().unwrap(), &options).unwrap();
     let ratio = fitted.summary().loss / entry["loss"].as_f64().unwrap();
-    let allowed = if starts.is_some() { 1.002 } else { 1.0002 };
+    let allowed = if starts > Some(1) { 1.002 } else { 1.0002 };
     assert!(ratio <= allowed, "seed {seed} reached {ratio} of the loss of {}", entry["peer"]);
     // No method finds much less than the peers' best: such a loss would be miscounted.
     assert!(ratio > 0.97, "{ratio}");

@@ -124,8 +124,8 @@ fn clean_fit_predict_and_impute() {
     let fixed =
         folder.json("fit eem.npy --model cp --rank 2 --fixed 0=scores.npy --weights weights.npy");
     assert_eq!(
-        (&fixed["spec"]["modes"][0], &fixed["weighted"]),
-        (&"components:2+fixed".into(), &true.into())
+        (&fixed["spec"]["modes"][0], fixed["mean_weight"].is_f64()),
+        (&"components:2+fixed".into(), true)
     );
     let first = folder.json("predict eem.npz eem.npy")["scores"][0][0].as_f64().unwrap();
     assert_near(

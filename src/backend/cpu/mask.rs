@@ -1,5 +1,6 @@
 //! The MTTKRP of a mask, which multiplies by nothing: it adds up the rows of the ones, or takes
-//! those of the zeros from the total, whichever are fewer.
+//! those of the zeros from the total, whichever are fewer. Where that difference cancels, it adds
+//! the ones after all.
 
 use std::ops::Range;
 
@@ -8,13 +9,13 @@ use rayon::prelude::*;
 use super::tasks::{piece_length, task_count};
 use super::{Cpu, Lanes};
 use crate::Result;
-use crate::backend::{Block, Profiles, check};
+use crate::backend::{Backend, Block, Profiles, check};
 use crate::data::Fold;
 
 /// Columns that are summed at a time, in registers.
 const WIDTH: usize = 16;
-/// Trailing modes are merged into lines of at least this many cells.
-const LINE_CELLS: usize = 96;
+/// Trailing modes are merged into lines of at least the first number of cells, and at most the second.
+const LINE_CELLS: (usize, usize) = (96, 1 << 14);
 /// The cells of a line whose sums a task keeps in the cache.
 const PIECE_CELLS: usize = 512;
 
@@ -45,7 +46,17 @@ pub fn mttkrp<T: Lanes>(
 ) -> Result<Block<'static>> {
     let (fold, rank) = check::profiles(x.shape(), mode, Profiles::KhatriRao(others))?;
     let (shape, chunks) = (x.shape(), rank.div_ceil(WIDTH));
-    let mut factors = Vec::new();
+    let length = |first: usize| shape[first..].iter().product::<usize>();
+    let mut split = shape.len() - 1;
+    while split > 1 && length(split) < LINE_CELLS.0 && length(split - 1) <= LINE_CELLS.1 {
+        split -= 1;
+    }
+    // Short lines repay no lists, and a thin array's padded factors would outweigh it.
+    if length(split) < WIDTH || shape.iter().sum::<usize>() * WIDTH > x.cells().max(1 << 18) {
+        return cpu.contract(&x.view().converted(cpu.real())?, mode, Profiles::KhatriRao(others));
+    }
+    let (mut factors, mut least) =
+        (Vec::new(), vec![Chunk([T::from_f64(cpu.real().epsilon().cbrt()); WIDTH]); chunks]);
     for factor in others {
         let mut padded = vec![Chunk([T::ZERO; WIDTH]); factor.shape()[0] * chunks];
         for (row, cells) in padded.chunks_mut(chunks).zip(factor.values()?.chunks(rank)) {
@@ -53,14 +64,23 @@ pub fn mttkrp<T: Lanes>(
                 .zip(cells.chunks(WIDTH))
                 .for_each(|(chunk, cells)| chunk.0[..cells.len()].copy_from_slice(cells));
         }
+        for row in padded.chunks(chunks) {
+            combine(&mut least, row, |share, cell| if cell < T::ZERO { T::ZERO } else { share });
+        }
         factors.push(Some(padded));
     }
     factors.insert(mode, None);
 
-    let length = |first: usize| shape[first..].iter().product::<usize>();
-    let split = (1..shape.len()).rfind(|&first| length(first) >= LINE_CELLS).unwrap_or(1);
-    let mask =
-        Lines { cpu, words: x.words()?, shape, factors, chunks, split, length: length(split) };
+    let mask = Lines {
+        cpu,
+        words: x.words()?,
+        shape,
+        factors,
+        least,
+        chunks,
+        split,
+        length: length(split),
+    };
     let sums = if mode < split { mask.gather(mode) } else { mask.scatter(mode) };
     let rows = sums.chunks(chunks).flat_map(|row| row.iter().flat_map(|chunk| &chunk.0).take(rank));
     Block::new(&[fold.size, rank], rows.copied().collect::<Vec<T>>())
@@ -73,6 +93,8 @@ struct Lines<'a, T> {
     shape: &'a [usize],
     /// Rows of `chunks` chunks, for every mode but the one that is kept.
     factors: Vec<Option<Vec<Chunk<T>>>>,
+    /// The share of a total that a difference must leave. 0 in columns whose terms have both signs.
+    least: Vec<Chunk<T>>,
     chunks: usize,
     split: usize,
     length: usize,
@@ -105,10 +127,28 @@ impl<T: Lanes> Lines<'_, T> {
         }
     }
 
-    /// Whether zero is the rarer value among `count` cells from `first` on, and the first chunks of
-    /// the rows where that value lies. They are listed in `room`, which has a word to spare.
+    /// Whether `rest` has kept too few digits of `total`.
     #[inline(always)]
-    fn rarer<'r>(&self, first: usize, count: usize, room: &'r mut [u32]) -> (bool, &'r [u32]) {
+    fn has_cancelled(&self, rest: &[Chunk<T>], total: &[Chunk<T>]) -> bool {
+        let mut cancelled = false;
+        for ((rest, total), least) in rest.iter().zip(total).zip(&self.least) {
+            for c in 0..WIDTH {
+                cancelled |= (least.0[c] > T::ZERO) & (rest.0[c] < least.0[c] * total.0[c]);
+            }
+        }
+        cancelled
+    }
+
+    /// Whether zero is the rarer value among `count` cells from `first` on, and the first chunks of
+    /// the rows where that value lies. They are listed in `room`, which has a word to spare. With
+    /// `only_ones`, zero never is.
+    #[inline(always)]
+    fn rarer<'r>(
+        &self,
+        (first, count): (usize, usize),
+        only_ones: bool,
+        room: &'r mut [u32],
+    ) -> (bool, &'r [u32]) {
         let word = |place: usize, flip: u32| {
             let (index, shift) = ((first + place) / 32, (first + place) % 32);
             let next = self.words.get(index + 1).copied().unwrap_or(0);
@@ -119,7 +159,7 @@ impl<T: Lanes> Lines<'_, T> {
         for place in (0..count).step_by(32) {
             ones += word(place, 0).count_ones() as usize;
         }
-        let zeros = 2 * ones > count;
+        let zeros = 2 * ones > count && !only_ones;
         let (mut listed, chunks) = (0, self.chunks as u32);
         for place in (0..count).step_by(32) {
             let bytes = word(place, if zeros { u32::MAX } else { 0 }).to_le_bytes();
@@ -153,18 +193,7 @@ impl<T: Lanes> Lines<'_, T> {
                     for (element, out) in (task * height..).zip(out.chunks_mut(self.chunks)) {
                         for fibre in 0..lines.fibres() {
                             let line = lines.offset(element, fibre);
-                            let (zeros, places) =
-                                self.rarer(line * self.length, self.length, &mut room);
-                            for (chunk, sums) in sums.iter_mut().enumerate() {
-                                let (mut sum, table) = ([Chunk([T::ZERO; WIDTH])], &table[chunk..]);
-                                for &place in places {
-                                    combine(&mut sum, &[table[place as usize]], |a, b| a + b);
-                                }
-                                *sums = sum[0];
-                            }
-                            if zeros {
-                                combine(&mut sums, &total, |sum, total| total - sum);
-                            }
+                            self.sum_line(line, (&table, &total), &mut sums, &mut room);
                             self.multiply(&mut sums, 0..self.split, line);
                             combine(out, &sums, |a, b| a + b);
                         }
@@ -173,6 +202,33 @@ impl<T: Lanes> Lines<'_, T> {
             );
         });
         out
+    }
+
+    /// The sum of the rows of `table` where the line is one.
+    #[inline(always)]
+    fn sum_line(
+        &self,
+        line: usize,
+        (table, total): (&[Chunk<T>], &[Chunk<T>]),
+        sums: &mut [Chunk<T>],
+        room: &mut [u32],
+    ) {
+        for only_ones in [false, true] {
+            let (zeros, places) = self.rarer((line * self.length, self.length), only_ones, room);
+            for (chunk, sums) in sums.iter_mut().enumerate() {
+                let (mut sum, table) = ([Chunk([T::ZERO; WIDTH])], &table[chunk..]);
+                for &place in places {
+                    combine(&mut sum, &[table[place as usize]], |a, b| a + b);
+                }
+                *sums = sum[0];
+            }
+            if zeros {
+                combine(sums, total, |sum, total| total - sum);
+            }
+            if !(zeros && self.has_cancelled(sums, total)) {
+                return;
+            }
+        }
     }
 
     /// For a trailing mode: each line's row of the leading modes' product goes to its places.
@@ -186,7 +242,14 @@ impl<T: Lanes> Lines<'_, T> {
                 let own = first..lines.min(first + height);
                 self.cpu.set.run_loops(
                     #[inline(always)]
-                    || self.scatter_piece(own, piece * PIECE_CELLS, sums),
+                    || {
+                        for only_ones in [false, true] {
+                            if self.scatter_piece(own.clone(), piece * PIECE_CELLS, only_ones, sums)
+                            {
+                                break;
+                            }
+                        }
+                    },
                 );
             });
             sums
@@ -204,12 +267,21 @@ impl<T: Lanes> Lines<'_, T> {
         out
     }
 
+    /// False if a sum has cancelled.
     #[inline(always)]
-    fn scatter_piece(&self, lines: Range<usize>, first: usize, sums: &mut [Chunk<T>]) {
+    fn scatter_piece(
+        &self,
+        lines: Range<usize>,
+        first: usize,
+        only_ones: bool,
+        sums: &mut [Chunk<T>],
+    ) -> bool {
+        sums.fill(Chunk([T::ZERO; WIDTH]));
         let (mut row, mut everywhere) = (self.filled(1, 0.0), self.filled(1, 0.0));
         let (count, mut room) = (sums.len() / self.chunks, [0; PIECE_CELLS + 32]);
         for line in lines {
-            let (zeros, places) = self.rarer(line * self.length + first, count, &mut room);
+            let (zeros, places) =
+                self.rarer((line * self.length + first, count), only_ones, &mut room);
             row.fill(Chunk([T::from_f64(if zeros { -1.0 } else { 1.0 }); WIDTH]));
             self.multiply(&mut row, 0..self.split, line);
             if zeros {
@@ -222,8 +294,11 @@ impl<T: Lanes> Lines<'_, T> {
                 }
             }
         }
+        let mut sound = true;
         for sums in sums.chunks_mut(self.chunks) {
             combine(sums, &everywhere, |a, b| a + b);
+            sound &= !self.has_cancelled(sums, &everywhere);
         }
+        sound
     }
 }

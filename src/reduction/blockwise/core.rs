@@ -11,7 +11,7 @@ use ndarray::{Array2, ArrayD, Axis, Dimension, IxDyn};
 
 use super::{Blockwise, State};
 use crate::Result;
-use crate::reduction::grams::{Gram, weighted_core};
+use crate::reduction::grams::{Gram, squares, weighted_core};
 use crate::reduction::solve::{Equations, Own, Rules, pair};
 use crate::reduction::state::factors;
 use crate::reduction::{Constraints, Core, Entry, Mode, Spec};
@@ -162,7 +162,7 @@ impl Blockwise<'_> {
         Rules::new(entry, None, self.task.backend().real().epsilon())
     }
 
-    /// Fits the core, and returns the fall in the objective.
+    /// Fits the core, and returns about what a plain step would gain.
     pub(super) fn update_core(&self, state: &mut State) -> Result<f64> {
         if self.spec.is_diagonal() {
             return self.update_weights(state);
@@ -172,7 +172,7 @@ impl Blockwise<'_> {
             let core = data.backend().read(&data.core_regression(&factors)?)?;
             let step = &core - &*state.core;
             state.core = Arc::new(core);
-            return Ok((weighted_core(&step, &state.grams, None) * step).sum());
+            return Ok(squares(&step, &state.grams));
         }
         let layout = Layout::new(self.spec, state.core.shape());
         let counts = layout.counts(&state.grams);
@@ -188,9 +188,12 @@ impl Blockwise<'_> {
         let allowed = self.known.pattern.as_ref().map(|pattern| layout.to_matrix(pattern));
         let (equations, current) =
             (Equations { targets, shared, own, allowed }, layout.to_matrix(&state.core));
-        let step = self.core_rules(layout.columns()).solve(equations, current.view(), 1.0)?;
+        let rules = self.core_rules(layout.columns());
+        let omega = if rules.relaxes() { state.relaxation.factor } else { 1.0 };
+        let step = rules.solve(equations, current.view(), omega)?;
         state.core = Arc::new(layout.to_array(&step.rows, state.core.shape()));
-        Ok(step.falls.iter().zip(&counts).map(|(fall, count)| fall * count).sum())
+        let fall: f64 = step.falls.iter().zip(&counts).map(|(fall, count)| fall * count).sum();
+        Ok(fall / (omega * (2.0 - omega)))
     }
 
     /// A diagonal core is one row. Its equations are those of a factor, summed against that factor.

@@ -117,8 +117,9 @@ impl<'a> Blockwise<'a> {
         let (mut step, omega) = if self.spec.sharing(axis).len() > 1 {
             (self.shared_step(state, axis)?, 1.0)
         } else {
+            self.uncouple_penalty(state, axis)?;
             let (rules, penalty) = self.penalised(state, axis);
-            let omega = if rules.is_exact() { state.relaxation.factor } else { 1.0 };
+            let omega = if rules.relaxes() { state.relaxation.factor } else { 1.0 };
             let current = state.matrix(axis);
             let solve = |equations, rows: Range<usize>| {
                 rules.solve(equations, current.slice(s![rows, ..]), omega)
@@ -130,7 +131,7 @@ impl<'a> Blockwise<'a> {
         }
         state.repairs.regularised_solves += usize::from(step.singular);
         self.set(state, axis, step.rows)?;
-        self.orthonormalise(state, axis)?;
+        self.balance(state, axis)?;
         Ok(step.falls.iter().sum::<f64>() / (omega * (2.0 - omega)))
     }
 

@@ -4,18 +4,30 @@
 //! it costs `c·(ridge‖a‖² + smooth‖Δ²a‖²) + 2·sparse·σ·√c·‖a‖₁`, where σ is the size of a cell.
 //! Since c is quadratic in every other factor and in the core, so is the cost, once √c is
 //! majorised by its tangent.
+//!
+//! A factor that may be rotated could also escape by a change of basis. It is penalised on its
+//! principal axes, where the sum over its columns is `tr(Aᵀ(ridge·I + smooth·Ω)A · BᵀB)`.
+
+use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView1};
 
 use super::{Blockwise, State};
 use crate::reduction::grams::{Gram, profile_gram};
-use crate::reduction::solve::{Rules, roughness};
+use crate::reduction::solve::{Rules, differences};
 use crate::reduction::{Constraints, Reduced, Spec};
+use crate::{Result, linalg};
 
 /// What a column costs per c, and per √c.
 fn rates(own: Constraints, column: ArrayView1<'_, f64>, size: f64) -> (f64, f64) {
-    let quadratic = own.ridge * column.dot(&column) + own.smooth * roughness(column);
+    let quadratic = own.ridge * column.dot(&column) + own.smooth * differences(column).pow2().sum();
     (quadratic, 2.0 * own.sparse * size * column.abs().sum())
+}
+
+/// `Aᵀ(ridge·I + smooth·Ω)A`.
+fn joint_rates(own: Constraints, matrix: &Array2<f64>) -> Array2<f64> {
+    let bends = differences(matrix.view());
+    matrix.t().dot(matrix) * own.ridge + bends.t().dot(&bends) * own.smooth
 }
 
 fn lengths(core: &ArrayD<f64>, grams: &[Gram], axis: usize) -> Array1<f64> {
@@ -33,8 +45,12 @@ pub fn penalties(
     for (axis, &own) in spec.constraints.iter().enumerate().filter(|(_, own)| own.is_penalised()) {
         let grams: Vec<_> =
             reduced.iter().zip(&spec.modes).map(|(own, &mode)| Gram::of(own, mode)).collect();
-        let columns = reduced[axis].factor().into_iter().flat_map(|factor| factor.columns());
-        for (column, square) in columns.zip(lengths(core, &grams, axis)) {
+        let Some(factor) = reduced[axis].factor() else { continue };
+        if spec.is_rotatable(axis) {
+            total += (joint_rates(own, factor) * profile_gram(core, &grams, axis)).sum();
+            continue;
+        }
+        for (column, square) in factor.columns().into_iter().zip(lengths(core, &grams, axis)) {
             let (quadratic, linear) = rates(own, column, root_mean_square);
             total += quadratic * square + linear * square.sqrt();
         }
@@ -68,9 +84,23 @@ impl<'a> Blockwise<'a> {
                     + if linear > 0.0 { linear / (2.0 * square.sqrt().max(least)) } else { 0.0 }
             });
             let mut grams = state.grams.clone();
-            grams[axis] = Gram::Diagonal(slopes.collect());
+            grams[axis] = match self.spec.is_rotatable(axis) {
+                true => Gram::Matrix(joint_rates(self.spec.constraints[axis], state.matrix(axis))),
+                false => Gram::Diagonal(slopes.collect()),
+            };
             grams
         })
+    }
+
+    /// Turns a penalised factor that may be rotated to orthogonal profiles, on which each column
+    /// has a penalty of its own.
+    pub(super) fn uncouple_penalty(&self, state: &mut State, axis: usize) -> Result<()> {
+        if !(self.spec.is_rotatable(axis) && self.spec.constraints[axis].is_penalised()) {
+            return Ok(());
+        }
+        let (_, turn) = linalg::eigen(&profile_gram(&state.core, &state.grams, axis))?;
+        state.core = Arc::new(linalg::mode_times(&state.core, axis, turn.t()));
+        self.set(state, axis, state.matrix(axis).dot(&turn))
     }
 
     /// The rules of `axis` with its own penalties, and what all quadratic ones add to its G.
@@ -83,6 +113,10 @@ impl<'a> Blockwise<'a> {
         if own.is_penalised() {
             let squares = lengths(&state.core, &state.grams, axis);
             penalty.diag_mut().scaled_add(own.ridge, &squares);
+            if self.spec.is_rotatable(axis) {
+                // Smaller profiles than this could not be made orthogonal to the rest.
+                rules.idle_below(&squares, 1e-12);
+            }
             rules.sparse = squares.sqrt() * (own.sparse * self.root_mean_square);
             rules.smooth = squares * own.smooth;
         }

@@ -64,14 +64,13 @@ impl Blockwise<'_> {
 
         // A component that is nothing but rounding gets scores of zero.
         let squares = profile_gram(&state.core, &state.grams, axis).into_diag();
-        let least = NULL_COMPONENT * squares.fold(0.0, |most: f64, &square| most.max(square));
-        let solve = |mut equations: Equations, rows: Range<usize>| {
-            let shape = (rows.len(), rank);
-            let mut start = rules.project(Array2::zeros(shape))?;
+        if !(self.fills_every_cluster(axis) || constraints.simplex) {
+            rules.idle_below(&squares, NULL_COMPONENT);
+        }
+        let solve = |equations: Equations, rows: Range<usize>| {
+            let mut start = rules.project(Array2::zeros((rows.len(), rank)))?;
             if self.fills_every_cluster(axis) {
                 start.column_mut(0).fill(1.0);
-            } else if !constraints.simplex {
-                equations.allowed = Some(Array2::from_shape_fn(shape, |(_, r)| squares[r] > least));
             }
             let mut step = rules.solve(equations.clone(), start.view(), 1.0)?;
             let first = step.falls.clone();

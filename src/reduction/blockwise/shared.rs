@@ -33,7 +33,7 @@ impl Blockwise<'_> {
         if !rules.entry.is_discrete() {
             for share in SHARES {
                 let rows =
-                    rules.solve(both.damped(current.view(), share), current.view(), 1.0)?.rows;
+                    rules.solve(both.stretched(current.view(), share), current.view(), 1.0)?.rows;
                 let promised = both.fall(current.view(), rows.view());
                 let fall = self.true_fall(state, &axes, &first, &rows)?;
                 if fall >= 0.25 * promised && fall >= 0.0 {

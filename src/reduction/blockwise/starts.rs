@@ -123,11 +123,12 @@ impl Blockwise<'_> {
             Some(axis) if self.fitted_axes()[0] == axis => {}
             Some(axis) => _ = self.update(&mut state, axis, None)?,
         }
-        self.ease_in(state)
+        self.ease_in(state, if rational { 0.0 } else { random.random() })
     }
 
-    /// Sweeps under ridges that shrink, on data that are mostly missing.
-    fn ease_in(&self, mut state: State) -> Result<State> {
+    /// Sweeps under ridges that shrink, on data that are mostly missing. A `mildness` of 1 makes them
+    /// a thousand times smaller, since one strong ridge leads every start the same way.
+    fn ease_in(&self, mut state: State, mildness: f64) -> Result<State> {
         let cells = self.task.squares / self.root_mean_square.powi(2);
         let observed = cells / self.task.data.cells() as f64;
         let scarce =
@@ -140,11 +141,11 @@ impl Blockwise<'_> {
         for ridge in
             Array1::geomspace(EASING_RIDGES.0, EASING_RIDGES.1, EASED_SWEEPS).into_iter().flatten()
         {
-            spec.constraints[axis].ridge = self.spec.constraints[axis].ridge + ridge * observed;
+            spec.constraints[axis].ridge = self.spec.constraints[axis].ridge + ridge * observed * 1e-3f64.powf(mildness);
             state = Blockwise { spec: &spec, ..*self }.after_sweeps(state, 1)?;
             state.relaxation = Default::default();
         }
-        self.orthonormalise(&mut state, axis).and(Ok(state))
+        Ok(state)
     }
 
     fn with_fixed_factors(&self, core: ArrayD<f64>, random: &mut Generator) -> Result<State> {

@@ -9,8 +9,11 @@ use crate::backend::{Backend, Block, Cpu};
 use crate::reduction::grams::Gram;
 use crate::reduction::rowwise::Relaxation;
 use crate::reduction::state::{Part, Partition};
-use crate::reduction::{Mode, Reduced, Repairs, Spec, UNASSIGNED};
+use crate::reduction::{Core, Mode, Reduced, Repairs, Spec, UNASSIGNED};
 use crate::{Result, linalg};
+
+/// Doublings or halvings of a column's length before it is scaled back.
+const DRIFT: f64 = 12.0;
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -107,11 +110,12 @@ impl Blockwise<'_> {
         Ok(())
     }
 
-    /// Gives a factor that may be rotated an orthonormal basis, which keeps the other regressions
-    /// well conditioned. The core follows, so the model stays the same.
-    pub(super) fn orthonormalise(&self, state: &mut State, axis: usize) -> Result<()> {
+    /// Keeps the other regressions well conditioned: a factor that may be rotated gets an
+    /// orthonormal basis, and columns that have drifted far from unit length go back to it. The core
+    /// follows, so the model stays the same.
+    pub(super) fn balance(&self, state: &mut State, axis: usize) -> Result<()> {
         if !self.spec.is_rotatable(axis) {
-            return Ok(());
+            return self.rescale(state, axis);
         }
         let basis =
             linalg::orthonormal_basis(state.matrix(axis).view(), state.matrix(axis).ncols());
@@ -120,5 +124,20 @@ impl Blockwise<'_> {
             state.core = Arc::new(linalg::mode_times(&state.core, other, change.view()));
         }
         self.set(state, axis, basis)
+    }
+
+    fn rescale(&self, state: &mut State, axis: usize) -> Result<()> {
+        let squares = state.grams[axis].matrix(state.matrix(axis).ncols()).into_diag();
+        let lengths = squares.mapv(|square| if square > 0.0 { square.sqrt() } else { 1.0 });
+        let scalable = self.spec.entry(axis).is_scalable() && self.spec.core != Core::Binary;
+        if !scalable || lengths.iter().all(|length| length.log2().abs() < DRIFT) {
+            return Ok(());
+        }
+        let core = Arc::make_mut(&mut state.core);
+        for other in self.spec.sharing(axis) {
+            let along = Axis(other % core.ndim());
+            core.axis_iter_mut(along).zip(&lengths).for_each(|(mut slice, &length)| slice *= length);
+        }
+        self.set(state, axis, state.matrix(axis) / &lengths)
     }
 }

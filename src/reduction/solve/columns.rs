@@ -1,6 +1,6 @@
 //! Constraints on whole columns: one peak, smoothness, and a span. The columns take turns.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array, Array1, Array2, ArrayView, ArrayView2, Axis, Dimension};
 
 use super::equations::row_mut;
 use super::rows::shrink;
@@ -25,7 +25,7 @@ pub fn solve(
         for r in 0..equations.rank() {
             let squares = Array1::from_shape_fn(rows.nrows(), |i| equations.gram(i, r, r));
             let largest = squares.fold(0.0, |largest: f64, &square| largest.max(square));
-            if largest == 0.0 {
+            if largest == 0.0 || rules.idle.contains(&r) {
                 continue;
             }
             let column = Column {
@@ -55,13 +55,16 @@ pub fn solve(
     Ok(Step { rows, falls, singular: false })
 }
 
-fn differences(column: ArrayView1<'_, f64>) -> Array1<f64> {
-    (2..column.len()).map(|i| column[i - 2] - 2.0 * column[i - 1] + column[i]).collect()
-}
-
-/// `‖Δ²a‖²`.
-pub fn roughness(column: ArrayView1<'_, f64>) -> f64 {
-    differences(column).pow2().sum()
+/// Δ² of a column, or of each.
+pub fn differences<D: Dimension>(columns: ArrayView<'_, f64, D>) -> Array<f64, D> {
+    let count = columns.len_of(Axis(0));
+    let part = |first: usize| {
+        columns.slice_axis(
+            Axis(0),
+            (first.min(count)..(first + count.saturating_sub(2)).min(count)).into(),
+        )
+    };
+    &part(0) + &part(2) - &part(1) * 2.0
 }
 
 /// `Ω a`.

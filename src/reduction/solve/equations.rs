@@ -1,6 +1,6 @@
 //! The normal equations of every row of a matrix.
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, Axis};
 
 /// Row i minimises `aᵀGᵢa − 2aᵀyᵢ`, where Gᵢ is the shared matrix plus its own.
 #[derive(Clone)]
@@ -70,11 +70,18 @@ impl Equations {
 
     /// How far the sum falls from one matrix to another, without cancellation.
     pub fn fall(&self, from: ArrayView2<'_, f64>, to: ArrayView2<'_, f64>) -> f64 {
-        2.0 * (self.residuals(((&from + &to) / 2.0).view()) * (&to - &from)).sum()
+        self.falls(from, to).iter().sum()
     }
 
-    /// Equations whose free solution is only `share` of the way from `current` to theirs.
-    pub fn damped(&self, current: ArrayView2<'_, f64>, share: f64) -> Self {
+    /// The same for each row.
+    pub fn falls(&self, from: ArrayView2<'_, f64>, to: ArrayView2<'_, f64>) -> Vec<f64> {
+        (self.residuals(((&from + &to) / 2.0).view()) * (&to - &from) * 2.0)
+            .sum_axis(Axis(1))
+            .to_vec()
+    }
+
+    /// Equations whose free solution is `share` times as far from `current` as theirs.
+    pub fn stretched(&self, current: ArrayView2<'_, f64>, share: f64) -> Self {
         let targets = &self.targets - self.residuals(current) * (1.0 - share);
         Self { targets, ..self.clone() }
     }

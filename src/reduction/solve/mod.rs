@@ -11,6 +11,7 @@ mod unimodal;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
+pub use columns::differences;
 pub use equations::{Equations, Own, pair};
 
 use super::{Constraints, Entry};
@@ -24,6 +25,8 @@ pub struct Rules<'a> {
     /// What the penalties `‖Δ²a‖²` and `2‖a‖₁` are multiplied by in each column.
     pub smooth: Array1<f64>,
     pub sparse: Array1<f64>,
+    /// Columns whose profiles are only rounding, which must not be fitted to.
+    pub idle: Vec<usize>,
     /// The relative error of the equations.
     pub epsilon: f64,
 }
@@ -40,7 +43,13 @@ impl<'a> Rules<'a> {
     /// Without penalties.
     pub fn new(entry: Entry, span: Option<&'a Array2<f64>>, epsilon: f64) -> Self {
         let none = Array1::zeros(entry.mode.rank().unwrap_or(0));
-        Self { entry, span, smooth: none.clone(), sparse: none, epsilon }
+        Self { entry, span, smooth: none.clone(), sparse: none, idle: Vec::new(), epsilon }
+    }
+
+    /// Takes the columns for idle whose profiles' `squares` are below this `share` of the largest.
+    pub fn idle_below(&mut self, squares: &Array1<f64>, share: f64) {
+        let least = share * squares.fold(0.0, |most: f64, &square| most.max(square));
+        self.idle = (0..squares.len()).filter(|&r| squares[r] <= least).collect();
     }
 
     /// Whether each row is a problem of its own.
@@ -49,7 +58,7 @@ impl<'a> Rules<'a> {
         !(orthogonal || unimodal || span || smooth > 0.0)
     }
 
-    /// Whether each row's convex problem is solved exactly, so that a step may be over-relaxed.
+    /// Whether each row's convex problem is solved exactly.
     pub fn is_exact(&self) -> bool {
         let Constraints { simplex, nonnegative, sparse, .. } = self.entry.constraints;
         self.is_by_row()
@@ -57,7 +66,12 @@ impl<'a> Rules<'a> {
             && self.smooth.len() <= active_set::MAX_RANK
     }
 
-    /// An [exact](Self::is_exact) step goes `omega` times as far as the minimum.
+    /// Whether a step can be over-relaxed.
+    pub fn relaxes(&self) -> bool {
+        self.is_exact() || self.entry.constraints.simplex
+    }
+
+    /// A step that [relaxes](Self::relaxes) goes `omega` times as far as the minimum.
     pub fn solve(
         &self,
         mut equations: Equations,
@@ -65,17 +79,30 @@ impl<'a> Rules<'a> {
         omega: f64,
     ) -> Result<Step> {
         let constraints = self.entry.constraints;
+        if !self.idle.is_empty() {
+            equations.allowed = Some(Array2::from_shape_fn(current.dim(), |(_, r)| !self.idle.contains(&r)));
+        }
         if constraints.orthogonal {
             return orthogonal::solve(&equations, current, self.span);
         }
         if let (Some(basis), Own::None) = (self.span, &equations.own) {
-            // With one G for all rows, the solution for targets in the span lies in it too.
-            equations.targets = basis.dot(&basis.t().dot(&equations.targets));
+            // With one G for all rows, the coordinates in the span are a free problem.
+            equations.targets = basis.t().dot(&equations.targets);
             let free = Self::new(self.entry.mode.into(), None, self.epsilon);
-            return free.solve(equations, current, 1.0);
+            let step = free.solve(equations, basis.t().dot(&current).view(), 1.0)?;
+            return Ok(Step { rows: basis.dot(&step.rows), ..step });
         }
         if !self.is_by_row() {
             return columns::solve(&equations, current, self);
+        }
+        if constraints.simplex && omega != 1.0 {
+            let mut step = rows::solve(&equations.stretched(current, omega), current, self);
+            step.falls = equations.falls(current, step.rows.view());
+            for (row, fall) in step.falls.iter_mut().enumerate().filter(|(_, fall)| **fall < 0.0) {
+                step.rows.row_mut(row).assign(&current.row(row));
+                *fall = 0.0;
+            }
+            return Ok(step);
         }
         if !self.is_exact() {
             return Ok(rows::solve(&equations, current, self));
@@ -117,8 +144,6 @@ impl<'a> Rules<'a> {
         Ok(matrix)
     }
 }
-
-pub use columns::roughness;
 
 #[cfg(test)]
 mod tests;

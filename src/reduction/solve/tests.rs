@@ -92,7 +92,8 @@ fn a_smooth_column_balances_its_residuals_against_its_bending() {
         let cost = |shift: f64| {
             let mut moved = rows.clone();
             moved[[i, 0]] += shift;
-            weight * roughness(moved.column(0)) - equations.fall(rows.view(), moved.view())
+            weight * differences(moved.view()).pow2().sum()
+                - equations.fall(rows.view(), moved.view())
         };
         assert!((cost(1e-3) - cost(-1e-3)).abs() < 1e-10);
     }
