@@ -56,12 +56,12 @@ def lowest_loss(case: Case, path: Path) -> float:
 
 
 def sweeps_to_goal(case: Case, name: str, path: Path, goal: float) -> int:
-    """Within a quarter, the fewest that reach the goal. A tool is stopped past 20 s a call."""
+    """Within a quarter, the fewest that reach the goal. A tool is stopped past 10 s a call."""
     tool, x, sweeps = tools_for(case, "cpu")[name], np.load(path), 2
     while True:
         call, begun = tool(replace(case, length=sweeps), x), time.perf_counter()
         result = call()
-        if time.perf_counter() - begun > 20 or loss_of(result, x) <= goal or sweeps > 10**5:
+        if time.perf_counter() - begun > 10 or loss_of(result, x) <= goal or sweeps > 10**5:
             return sweeps
         sweeps += max(sweeps // 4, 1)
 

@@ -20,6 +20,8 @@ FITS: list[tuple[tuple[int, ...], dict[str, Any]]] = [
     ((400, 400, 400), {"model": "tucker", "rank": 16}),
     ((400, 400, 400), {"modes": "partition:8,components:4,full", "center": 0}),
     ((1_000_000, 64), {"model": "kmeans", "rank": 16}),
+    ((400, 400, 400), {"model": "nmf", "rank": 8, "missing": 0.1}),
+    ((1_000_000, 64), {"model": "kmeans", "rank": 4, "missing": 0.1}),
 ]
 # The device, the precision and the data's type.
 COLUMNS = [
@@ -34,6 +36,10 @@ def peak(shape: tuple[int, ...], options: dict[str, Any], column: tuple[str, str
     device, precision, stored = column
     warnings.simplefilter("ignore", mw.FitWarning)
     idle, x = peak_bytes(), np.random.default_rng(0).random(shape, dtype=TYPES[stored])
+    options = dict(options)
+    if share := options.pop("missing", 0):
+        for part in np.array_split(x, 100):
+            part[part < share] = np.nan
     sweeps = 3 if device == "gpu" else 20
     model = mw.fit(x, **options, starts=2, max_iter=sweeps, device=device, precision=precision)
     return float((model.device_peak_bytes or peak_bytes() - idle) / x.nbytes)
@@ -44,8 +50,9 @@ def main() -> None:
     columns = COLUMNS if mw.devices().adapters else COLUMNS[:-1]
     rows = [["Array", "Options", *(f"{device}, {precision}" for device, precision, _ in columns)]]
     for shape, options in FITS:
-        flags = " ".join(f"--{name} {value}" for name, value in options.items())
-        rows.append(["×".join(map(str, shape)), f"`{flags}`"])
+        flags = " ".join(f"--{key} {value}" for key, value in options.items() if key != "missing")
+        gaps = f", {options['missing']:.0%} missing" if "missing" in options else ""
+        rows.append(["×".join(map(str, shape)) + gaps, f"`{flags}`"])
         for column in columns:
             rows[-1].append(f"{in_new_process(peak, shape, options, column):.2f}")
     print(markdown(rows))

@@ -195,7 +195,7 @@ def tools_for(case: Case, device: str) -> dict[str, Tool]:
         tools["scikit-learn, Elkan"] = partial(scikit_learn, algorithm="elkan")
         return tools
     if case.kind == "nmf":
-        starts = ("random", "nndsvd", "nndsvda")
+        starts = ("random", "nndsvda")
         return tools | {f"scikit-learn, {s}": partial(scikit_learn_nmf, init=s) for s in starts}
     if case.kind == "missing":
         return tools | {"TensorLy": partial(tensorly_variant, function="parafac")}

@@ -13,7 +13,7 @@ const NEGLIGIBLE: f64 = 1e-12;
 /// And one this much smaller is itself only rounding.
 pub const NULL_COMPONENT: f64 = 1e-24;
 /// No model of observed cells is this many times their root mean square.
-const RUNAWAY: f64 = 5.0;
+pub const RUNAWAY: f64 = 5.0;
 
 pub fn warnings(model: &Model) -> Vec<String> {
     let (summary, mut warnings) = (&model.summary, Vec::new());

@@ -66,15 +66,14 @@ fn fit_observed(
 
     let (outcome, summary) = job.search_where_best(host, &exact, &spread)?;
     let Outcome { winner, mut start_losses, resolution, interrupted, .. } = outcome;
-    let (repairs, squares) = (winner.state.repairs, survey.squares());
+    let (best, repairs, squares) = (winner.loss, winner.state.repairs, survey.squares());
     let known = winner.state.loss.and_then(|loss| remainder(squares, squares - loss));
     let mut canonical = Canonical::new(&exact, spec, &job.order, winner.state)?;
     let loss = known.map_or_else(|| canonical.loss(&exact, &source, survey, spec), Ok)?;
     let objective = objective(&exact, spec, &canonical, loss, survey)?;
 
-    let best = start_losses.iter().copied().fold(f64::INFINITY, f64::min);
-    let at_best = best * (1.0 + 1e-6) + resolution;
-    let starts_at_best = start_losses.iter().filter(|&&loss| loss <= at_best).count();
+    let at_best = |loss: &&f64| (**loss - best).abs() <= 1e-6 * best + resolution;
+    let starts_at_best = start_losses.iter().filter(at_best).count();
     // The winner's entry is that of the model that is returned.
     if let Some(entry) = start_losses.iter_mut().find(|loss| **loss == best) {
         *entry = objective;

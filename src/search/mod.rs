@@ -13,6 +13,9 @@ use rayon::prelude::*;
 use crate::Result;
 use crate::random::{Generator, generator};
 
+/// A start that has run away wins only if every other's loss is this many times its own.
+const RUNAWAY_HANDICAP: f64 = 1.1;
+
 /// A loss to minimise, and the steps that lower it.
 pub trait Problem: Sync {
     /// One start in progress. Cloning it must be cheap.
@@ -37,6 +40,11 @@ pub trait Problem: Sync {
 
     /// The loss, to six digits or better.
     fn loss(&self, state: &Self::State) -> Result<f64>;
+
+    /// Whether the state is on its way to no minimum, and of no use however low its loss.
+    fn has_run_away(&self, _state: &Self::State) -> bool {
+        false
+    }
 
     /// Moves single elements between clusters where that lowers the loss. True if any moved.
     fn move_elements(&self, state: &mut Self::State) -> Result<bool>;
@@ -132,7 +140,7 @@ impl Search<'_> {
             let losses: Vec<_> = runs.iter().map(|run| (run.start, run.loss)).collect();
             let mut leaders = leaders.lock().expect("ranking does not panic");
             leaders.extend(runs);
-            self.rank(&mut leaders, kept);
+            self.rank(problem, &mut leaders, kept);
             Ok(losses)
         })?;
 
@@ -147,7 +155,7 @@ impl Search<'_> {
             leaders.iter().find(|run| run.start == index).map_or(loss, |run| run.loss)
         };
         let start_losses = losses.into_iter().flatten().map(last_loss).collect();
-        self.rank(&mut leaders, kept);
+        self.rank(problem, &mut leaders, kept);
         Ok(Outcome {
             winner: leaders.remove(0),
             runners_up: leaders,
@@ -158,8 +166,11 @@ impl Search<'_> {
     }
 
     /// Keeps the best `count` runs, the best first. Among exact fits the earliest start wins.
-    fn rank<State>(&self, runs: &mut Vec<Run<State>>, count: usize) {
-        let loss = |run: &Run<State>| run.loss.max(self.floor());
+    fn rank<P: Problem>(&self, problem: &P, runs: &mut Vec<Run<P::State>>, count: usize) {
+        let loss = |run: &Run<P::State>| {
+            run.loss.max(self.floor())
+                * if problem.has_run_away(&run.state) { RUNAWAY_HANDICAP } else { 1.0 }
+        };
         runs.sort_by(|a, b| loss(a).total_cmp(&loss(b)).then(a.start.cmp(&b.start)));
         runs.truncate(count);
     }

@@ -297,6 +297,13 @@ fn growth_in_the_missing_cells_is_named() {
     let data = ndarray::array![[0.0, 1.0], [1.0, f64::NAN]];
     let fitted = multiway::fit(&data, &FitOptions::model("cp", [1])).unwrap();
     assert!(fitted.summary().warnings[0].contains("grows in the missing cells"));
+    let mut options =
+        multiway::SimulateOptions::new(&[25, 25, 15], ModelOptions::named("nmf", [3]));
+    (options.missing, options.seed) = (0.9, 7);
+    let fitted =
+        multiway::fit(&multiway::simulate(&options).unwrap().data, &options.model.into()).unwrap();
+    assert_eq!(fitted.summary().warnings, [""; 0], "one start runs away, to a slightly lower loss");
+
     let held = model("components:1+ridge=0.001,components:1", multiway::Core::Diagonal);
     assert!(multiway::fit(&data, &held.into()).unwrap().summary().warnings.is_empty());
 }

@@ -106,6 +106,8 @@ fn clean_fit_predict_and_impute() {
     let folder = Folder::new();
     folder.json("simulate --shape 6,41,11 --model nmf --rank 2 --missing 0.1 -o eem.npy");
     folder.json("simulate --shape 6,41,11 --model nmf --rank 2 --noise 0 --seed 1 -o weights.npy");
+    let mix = "partition:2+partial,components:2+smooth=0.1,overlap:2";
+    folder.json(&format!("simulate --shape 12,20,9 --modes {mix} -o mix.npy"));
     let cleaning = "--axis 1=250:450 --axis 2=240:300 --exclude 0=4 --exclude 1=:255 --scatter";
     folder.snapshot(
         "gaps",
@@ -116,7 +118,7 @@ fn clean_fit_predict_and_impute() {
             "predict eem.npz scores.npy",
             "impute eem.npz eem.npy -o eem.npy",
             "fit eem.npy --model cp --rank 2 --weights weights.npy -o weights.npy",
-            "fit eem.npy --modes partition:2+partial,components:2+smooth=0.1,overlap:2 --starts 2",
+            &format!("fit mix.npy --modes {mix} --init mix.truth.npz"),
             "fit eem.npy --model cp --rank 2 --fixed 1=scores.npy",
             "fit eem.npy --model cp --rank 2 --exclude 9",
         ],

@@ -242,14 +242,7 @@ impl<T: Lanes> Lines<'_, T> {
                 let own = first..lines.min(first + height);
                 self.cpu.set.run_loops(
                     #[inline(always)]
-                    || {
-                        for only_ones in [false, true] {
-                            if self.scatter_piece(own.clone(), piece * PIECE_CELLS, only_ones, sums)
-                            {
-                                break;
-                            }
-                        }
-                    },
+                    || self.scatter_piece(own, piece * PIECE_CELLS, sums),
                 );
             });
             sums
@@ -267,21 +260,12 @@ impl<T: Lanes> Lines<'_, T> {
         out
     }
 
-    /// False if a sum has cancelled.
     #[inline(always)]
-    fn scatter_piece(
-        &self,
-        lines: Range<usize>,
-        first: usize,
-        only_ones: bool,
-        sums: &mut [Chunk<T>],
-    ) -> bool {
-        sums.fill(Chunk([T::ZERO; WIDTH]));
+    fn scatter_piece(&self, lines: Range<usize>, first: usize, sums: &mut [Chunk<T>]) {
         let (mut row, mut everywhere) = (self.filled(1, 0.0), self.filled(1, 0.0));
         let (count, mut room) = (sums.len() / self.chunks, [0; PIECE_CELLS + 32]);
-        for line in lines {
-            let (zeros, places) =
-                self.rarer((line * self.length + first, count), only_ones, &mut room);
+        for line in lines.clone() {
+            let (zeros, places) = self.rarer((line * self.length + first, count), false, &mut room);
             row.fill(Chunk([T::from_f64(if zeros { -1.0 } else { 1.0 }); WIDTH]));
             self.multiply(&mut row, 0..self.split, line);
             if zeros {
@@ -294,11 +278,21 @@ impl<T: Lanes> Lines<'_, T> {
                 }
             }
         }
-        let mut sound = true;
-        for sums in sums.chunks_mut(self.chunks) {
+        for (place, sums) in (first..).zip(sums.chunks_mut(self.chunks)) {
             combine(sums, &everywhere, |a, b| a + b);
-            sound &= !self.has_cancelled(sums, &everywhere);
+            if self.has_cancelled(sums, &everywhere) {
+                sums.fill(Chunk([T::ZERO; WIDTH]));
+                for line in lines.clone().filter(|line| self.is_one(line * self.length + place)) {
+                    row.fill(Chunk([T::from_f64(1.0); WIDTH]));
+                    self.multiply(&mut row, 0..self.split, line);
+                    combine(sums, &row, |a, b| a + b);
+                }
+            }
         }
-        sound
+    }
+
+    #[inline(always)]
+    fn is_one(&self, cell: usize) -> bool {
+        self.words[cell / 32] >> (cell % 32) & 1 == 1
     }
 }

@@ -20,6 +20,8 @@ pub use pairs::{Weights, load as load_weights, load_mask};
 pub use penalty::penalties;
 use state::State;
 
+use super::diagnosis::RUNAWAY;
+use super::grams::squares;
 use super::partials::{Partials, Planner};
 use super::rebuild::weighted_misfits;
 use super::solve::{Equations, Rules, Step};
@@ -252,6 +254,11 @@ impl<'a> Problem for Blockwise<'a> {
         }
         Ok(loss
             + penalties(self.spec, &state.reduced(self.spec), &state.core, self.root_mean_square))
+    }
+
+    fn has_run_away(&self, state: &State) -> bool {
+        let size = || (squares(&state.core, &state.grams) / self.task.data.cells() as f64).sqrt();
+        self.weighted.is_some() && size() > RUNAWAY * self.root_mean_square
     }
 
     fn move_elements(&self, state: &mut State) -> Result<bool> {

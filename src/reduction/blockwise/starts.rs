@@ -141,7 +141,8 @@ impl Blockwise<'_> {
         for ridge in
             Array1::geomspace(EASING_RIDGES.0, EASING_RIDGES.1, EASED_SWEEPS).into_iter().flatten()
         {
-            spec.constraints[axis].ridge = self.spec.constraints[axis].ridge + ridge * observed * 1e-3f64.powf(mildness);
+            spec.constraints[axis].ridge =
+                self.spec.constraints[axis].ridge + ridge * observed * 1e-3f64.powf(mildness);
             state = Blockwise { spec: &spec, ..*self }.after_sweeps(state, 1)?;
             state.relaxation = Default::default();
         }

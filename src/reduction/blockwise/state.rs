@@ -136,7 +136,9 @@ impl Blockwise<'_> {
         let core = Arc::make_mut(&mut state.core);
         for other in self.spec.sharing(axis) {
             let along = Axis(other % core.ndim());
-            core.axis_iter_mut(along).zip(&lengths).for_each(|(mut slice, &length)| slice *= length);
+            core.axis_iter_mut(along)
+                .zip(&lengths)
+                .for_each(|(mut slice, &length)| slice *= length);
         }
         self.set(state, axis, state.matrix(axis) / &lengths)
     }

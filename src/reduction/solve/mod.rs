@@ -80,7 +80,8 @@ impl<'a> Rules<'a> {
     ) -> Result<Step> {
         let constraints = self.entry.constraints;
         if !self.idle.is_empty() {
-            equations.allowed = Some(Array2::from_shape_fn(current.dim(), |(_, r)| !self.idle.contains(&r)));
+            equations.allowed =
+                Some(Array2::from_shape_fn(current.dim(), |(_, r)| !self.idle.contains(&r)));
         }
         if constraints.orthogonal {
             return orthogonal::solve(&equations, current, self.span);
