@@ -8,19 +8,8 @@
 """
 
 from . import _native, kernels
-from ._commands import (
-    FitWarning,
-    Imputation,
-    Prediction,
-    Simulation,
-    bench,
-    devices,
-    fit,
-    impute,
-    models,
-    predict,
-    simulate,
-)
+from ._apply import Imputation, Prediction, impute, predict
+from ._commands import FitWarning, Simulation, bench, devices, fit, models, simulate
 from ._model import Model, from_pyttb, from_tensorly, load
 
 __version__ = _native.VERSION

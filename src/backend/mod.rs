@@ -21,6 +21,7 @@ mod array;
 mod block;
 mod check;
 mod choice;
+mod convert;
 mod cpu;
 mod forward;
 mod gpu;
@@ -37,7 +38,7 @@ pub(crate) use choice::{Placement, open};
 pub use cpu::{Cpu, InstructionSet};
 pub use gpu::{Adapter, Gpu, TileChoice, Traffic};
 pub use reference::Reference;
-pub use verify::{Agreement, Trial, verify};
+pub use verify::{Agreement, Trial, verify, verify_all};
 
 use crate::Result;
 

@@ -81,31 +81,40 @@ impl Trial {
 
 /// Runs every kernel on every trial, on `backend` and on the reference.
 pub fn verify(backend: &dyn Backend, trials: &[Trial]) -> Result<Vec<Agreement>> {
-    let mut agreements: Vec<Agreement> = Vec::new();
-    // The error of a sum of n terms grows like √n·ε, and no trial's run is longer than 10⁵.
-    let tolerance = 1000.0 * backend.real().epsilon();
+    Ok(verify_all(&[backend], trials)?.remove(0))
+}
+
+/// As [`verify`] for each of several back ends, with one run of the slow reference.
+pub fn verify_all(backends: &[&dyn Backend], trials: &[Trial]) -> Result<Vec<Vec<Agreement>>> {
+    let mut all: Vec<Vec<Agreement>> = vec![Vec::new(); backends.len()];
     for (index, trial) in trials.iter().enumerate() {
         let cells = uniform(&mut generator(0, index as u64), &trial.shape[..]).mapv(|x| x as f32);
-        let tested = Array::with_slab_limit(backend, cells.view(), trial.slab_limit)?;
-        let trusted = Array::new(&Reference, cells.view())?;
         // The share of ones rises through the array, so that both values are the rarer somewhere.
         let mut threshold = (0..).map(|cell| 1.0 - 2.0 * cell as f64 / cells.len() as f64);
         let ones = cells.mapv(|cell| Some(f64::from(cell)) > threshold.next());
         let dense = Dense::from(&ones);
         let (source, storage) = (Source::new(&dense), Storage::Packed(Kind::Mask));
-        let tested_mask = Array::load(backend, &source, trial.slab_limit, storage)?;
-        let trusted_mask = Array::new(&Reference, ones.view())?;
-        for &mode in &trial.modes {
-            for (place, (kernel, run)) in KERNELS.into_iter().enumerate() {
-                let results = |array, mask, slab_limit| {
-                    let random = generator(1, (index * 8 + mode) as u64);
-                    run(&mut Case { array, mask, mode, rank: trial.rank, slab_limit, random })
-                };
-                let (actual, expected) = (
-                    results(&tested, &tested_mask, trial.slab_limit)?,
-                    results(&trusted, &trusted_mask, usize::MAX)?,
-                );
+        let mut tested = Vec::new();
+        for &backend in backends {
+            let array = Array::with_slab_limit(backend, cells.view(), trial.slab_limit)?;
+            tested.push([array, Array::load(backend, &source, trial.slab_limit, storage)?]);
+        }
+        let trusted = [Array::new(&Reference, cells.view())?, Array::new(&Reference, ones.view())?];
+        for (&mode, (place, (kernel, run))) in trial
+            .modes
+            .iter()
+            .flat_map(|mode| KERNELS.into_iter().enumerate().map(move |kernel| (mode, kernel)))
+        {
+            let results = |[array, mask]: &[Array<'_>; 2], slab_limit| {
+                let random = generator(1, (index * 8 + mode) as u64);
+                run(&mut Case { array, mask, mode, rank: trial.rank, slab_limit, random })
+            };
+            let expected = results(&trusted, usize::MAX)?;
+            for (arrays, agreements) in tested.iter().zip(&mut all) {
+                let actual = results(arrays, trial.slab_limit)?;
                 let error = actual.iter().zip(&expected).map(relative_error).fold(0.0, f64::max);
+                // The error of a sum of n terms grows like √n·ε, and no trial's run is longer than 10⁵.
+                let tolerance = 1000.0 * arrays[0].backend().real().epsilon();
                 let worst = format!("shape {:?}, mode {mode}, rank {}", trial.shape, trial.rank);
                 let agreement = Agreement { kernel, error, tolerance, worst };
                 match agreements.get_mut(place) {
@@ -116,7 +125,7 @@ pub fn verify(backend: &dyn Backend, trials: &[Trial]) -> Result<Vec<Agreement>>
             }
         }
     }
-    Ok(agreements)
+    Ok(all)
 }
 
 fn relative_error((actual, expected): (&ArrayD<f64>, &ArrayD<f64>)) -> f64 {

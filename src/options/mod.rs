@@ -1,6 +1,7 @@
 //! The options of each command, defined once: these structs are also the program's flags.
 
 mod fit;
+mod given;
 mod input;
 mod model;
 

@@ -135,6 +135,9 @@ impl Search<'_> {
                     runs.push(Run::new(index, state, self.squares));
                 }
             }
+            if runs.is_empty() {
+                return Ok(Vec::new());
+            }
             self.descend(problem, &mut runs, self.effort.tolerance, &report)?;
             done.fetch_add(runs.len(), Ordering::Relaxed);
             let losses: Vec<_> = runs.iter().map(|run| (run.start, run.loss)).collect();

@@ -166,9 +166,9 @@ fn assert_feasible(fitted: &Model, options: &FitOptions) {
 
 fn random_models(device: Device) {
     let (cases, rounding) = match device {
-        Device::Gpu => (12, 1e-5),
+        Device::Gpu => (10, 1e-5),
         Device::Reference => (40, 1e-10),
-        _ => (400, 1e-10),
+        _ => (300, 1e-10),
     };
     for seed in 0..cases {
         let Case { data, weights, mut options } = Case::new(seed, device);

@@ -1,7 +1,7 @@
 //! Every kernel against the reference, and the reference against its formula.
 
 use multiway::backend::{
-    Array, Backend, Block, Cpu, Gpu, InstructionSet, Kind, Reference, Trial, verify,
+    Array, Backend, Block, Cpu, Gpu, InstructionSet, Kind, Reference, Trial, verify_all,
 };
 use ndarray::{Array2, Dimension, Ix2, array};
 use rand::{RngExt, SeedableRng};
@@ -11,33 +11,44 @@ use crate::suite::{Need, Suite, tests};
 use crate::support::{assert_close, random};
 
 pub fn register(suite: &mut Suite) {
-    for set in InstructionSet::available() {
-        suite.add(&format!("kernels::agree::{set}"), &[], move || {
-            let trials = [Trial::awkward(), random_trials(60), large_trials()].concat();
-            agree(&Cpu::<f32>::with_instruction_set(set), &trials);
-            agree(&Cpu::<f64>::with_instruction_set(set), &trials);
-        });
-    }
+    suite.add("kernels::agree::every_instruction_set", &[], || {
+        let cpus: Vec<_> = InstructionSet::available()
+            .into_iter()
+            .map(|set| {
+                (Cpu::<f32>::with_instruction_set(set), Cpu::<f64>::with_instruction_set(set))
+            })
+            .collect();
+        let backends: Vec<_> =
+            cpus.iter().flat_map(|(narrow, wide)| [narrow as &dyn Backend, wide]).collect();
+        agree(&backends, &[Trial::awkward(), random_trials(60), large_trials()].concat());
+    });
     suite.add("kernels::agree::gpu", &[Need::Gpu], || {
-        agree(&Gpu::new(Kind::F32).unwrap(), &[Trial::awkward(), random_trials(5)].concat());
+        agree(&[&Gpu::new(Kind::F32).unwrap()], &[Trial::awkward(), random_trials(5)].concat());
     });
     suite.add("kernels::agree::gpu_in_f64", &[Need::Gpu], || match Gpu::new(Kind::F64) {
-        Ok(gpu) => agree(&gpu, &Trial::awkward()[1..3]),
+        Ok(gpu) => agree(&[&gpu], &Trial::awkward()[1..3]),
         Err(error) => assert!(error.to_string().contains("cannot compute in f64")),
     });
     suite.add("kernels::agree::gpu_past_one_binding", &[Need::Gpu], || {
         let gpu = Gpu::new(Kind::F32).unwrap();
         let trial = Trial::past_one_block(&gpu);
         assert!(trial.shape.iter().product::<usize>() > gpu.block_limit());
-        agree(&gpu, &[trial]);
+        agree(&[&gpu], &[trial]);
     });
     tests!(suite, plain: mttkrp_follows_its_formula, unfolding_puts_the_last_mode_fastest);
     tests!(suite, plain: operands_that_do_not_match_are_refused);
 }
 
-fn agree(backend: &dyn Backend, trials: &[Trial]) {
-    for agreement in verify(backend, trials).unwrap() {
-        assert!(agreement.passed(), "{:?}: {agreement:?}", backend.real());
+fn agree(backends: &[&dyn Backend], trials: &[Trial]) {
+    for (backend, agreements) in backends.iter().zip(verify_all(backends, trials).unwrap()) {
+        for agreement in agreements {
+            assert!(
+                agreement.passed(),
+                "{} in {:?}: {agreement:?}",
+                backend.name(),
+                backend.real()
+            );
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod pairs;
 mod penalty;
 mod placing;
 mod regression;
+mod restarts;
 mod shared;
 mod starts;
 mod state;
