@@ -2,6 +2,7 @@
 
 import _thread
 import multiprocessing
+import signal
 import sys
 import threading
 import types
@@ -12,6 +13,14 @@ import pytest
 
 ENDLESS = {"model": "cp", "rank": 6, "starts": 1_000_000}
 forks = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def interrupted_fit(seconds, **options):
