@@ -35,6 +35,11 @@ class Case:
     def sweeps(self) -> int:
         return self.length or SWEEPS[self.kind]
 
+    @property
+    def init(self) -> str:
+        """On the real array with missing cells, a random start may end in a local optimum."""
+        return "svd" if self.file and self.kind == "missing" else "random"
+
     def __str__(self) -> str:
         name = f"{Path(self.file).stem} " if self.file else ""
         longer = f", {self.sweeps} sweeps" if self.length else ""

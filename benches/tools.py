@@ -27,7 +27,7 @@ def multiway(case: Case, x: Array, device: str = "cpu") -> Call:
         options: dict[str, Any] = {"device": device, "precision": case.precision, "tol": 0}
         count = case.sweeps
         name = {"nonnegative": "nmf", "missing": "cp"}.get(case.kind, case.kind)
-        model = mw.fit(x, name, case.rank, starts=1, init="random", max_iter=count, **options)
+        model = mw.fit(x, name, case.rank, starts=1, init=case.init, max_iter=count, **options)
         if model.iterations < count and x.shape == case.shape and not case.race:
             print(f"{case}: multiway settled after {model.iterations} sweeps", file=sys.stderr)
         return model.loss
@@ -62,7 +62,7 @@ def tensorly_variant(case: Case, x: Array, function: str) -> Call:
     """One of TensorLy's functions for nonnegative CP, or its `parafac` with a mask."""
     from tensorly import decomposition
 
-    options: dict[str, Any] = {"n_iter_max": case.sweeps, "init": "random", "random_state": 0}
+    options: dict[str, Any] = {"n_iter_max": case.sweeps, "init": case.init, "random_state": 0}
     if case.kind == "missing":
         x, options["mask"] = np.nan_to_num(x), np.isfinite(x).astype(x.dtype)
     return lambda: tuple(getattr(decomposition, function)(x, case.rank, tol=0, **options))

@@ -94,7 +94,7 @@ impl Survey {
         super::vectorised(
             pulp::Arch::new(),
             #[inline(always)]
-            || Self::moments(cells, cells, |_| 1.0),
+            || Self::moments(cells, cells, cells.len() as f64, |_| 1.0),
         )
     }
 
@@ -106,17 +106,21 @@ impl Survey {
                 room.iter_mut()
                     .zip(cells)
                     .for_each(|(out, &x)| *out = if x.is_nan() { 0.0 } else { x });
+                let count = lanes(room, weights, |sum, _, weight| sum + weight).iter().sum();
                 let missing = weights.iter().filter(|&&weight| weight == 0.0).count();
-                Self { missing, uneven: true, ..Self::moments(room, weights, |weight| weight) }
+                Self {
+                    missing,
+                    uneven: true,
+                    ..Self::moments(room, weights, count, |weight| weight)
+                }
             },
         )
     }
 
-    /// `weight` turns an entry of `weights` into the cell's weight.
+    /// `weight` turns an entry of `weights` into the cell's weight. They add up to `count`.
     #[inline(always)]
-    fn moments(cells: &[f64], weights: &[f64], weight: impl Fn(f64) -> f64) -> Self {
+    fn moments(cells: &[f64], weights: &[f64], count: f64, weight: impl Fn(f64) -> f64) -> Self {
         let total = |sums: [f64; LANES]| sums.iter().sum::<f64>();
-        let count = total(lanes(cells, weights, |sum, _, w| sum + weight(w)));
         let sum = total(lanes(cells, weights, |sum, x, w| sum + weight(w) * x));
         let mean = if count > 0.0 { sum / count } else { 0.0 };
         let squares = lanes(cells, weights, |sum, x, w| sum + weight(w) * (x - mean) * (x - mean));
@@ -149,7 +153,9 @@ fn lanes(cells: &[f64], weights: &[f64], step: impl Fn(f64, f64, f64) -> f64) ->
     let [(whole, rest), (whole_weights, rest_weights)] =
         [cells, weights].map(<[f64]>::as_chunks::<LANES>);
     for (x, w) in whole.iter().zip(whole_weights) {
-        (0..LANES).for_each(|lane| running[lane] = step(running[lane], x[lane], w[lane]));
+        for (lane, (&x, &w)) in running.iter_mut().zip(x.iter().zip(w)) {
+            *lane = step(*lane, x, w);
+        }
     }
     for (lane, (&x, &w)) in running.iter_mut().zip(rest.iter().zip(rest_weights)) {
         *lane = step(*lane, x, w);
