@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use crate::data::with_axes;
+use crate::fitting::{Fitting, Helpers};
 use crate::reduction::{self, Model, Simulation};
 use crate::search::{Monitor, Silent};
-use crate::{Dense, Error, FitOptions, Input, Result, SimulateOptions};
+use crate::{Dense, Error, FitOptions, Result, SimulateOptions};
 
 const MAX_THREADS: usize = 4096;
 
@@ -33,16 +33,11 @@ pub fn fit_with<'a>(
     options: &FitOptions,
     monitor: &dyn Monitor,
 ) -> Result<Model> {
-    let data = with_axes(data.into(), &options.axis)?;
-    let (excluded, settings) = options.settings(&data)?;
-    let mut model = on_threads(options.threads, || {
-        Input::weigh(options.weights.as_ref(), data, |data| {
-            reduction::fit(&data.without(&excluded), &settings, monitor)
-        })
-    })?;
-    model.preprocessing.excluded =
-        excluded.into_iter().enumerate().filter(|(_, list)| !list.is_empty()).collect();
-    Ok(Model { options: record(options), ..model })
+    let fitting = Fitting::new(options, None, &[])?;
+    let model =
+        fitting.run(data.into(), Helpers { monitor, executor: None, weighted_chunks: false })?;
+    fitting.finish(&model);
+    Ok(model)
 }
 
 /// Makes data from a random model of any kind, and returns both.
@@ -63,7 +58,7 @@ pub fn simulate(options: &SimulateOptions) -> Result<Simulation> {
     Ok(simulation)
 }
 
-fn record(options: &impl Serialize) -> serde_json::Value {
+pub(crate) fn record(options: &impl Serialize) -> serde_json::Value {
     serde_json::to_value(options).expect("options are plain values")
 }
 

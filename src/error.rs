@@ -88,6 +88,29 @@ pub enum Error {
         bytes: u64,
     },
 
+    /// No way of running the fit stays within the memory that it may use.
+    #[error(
+        "this fit needs at least {}, but {}",
+        HumanBytes(*.needed),
+        if *.capped {
+            format!("--memory is {}; raise it, or use smaller ranks", HumanBytes(*.limit))
+        } else {
+            format!("only {} are free; use smaller ranks, or a larger machine", HumanBytes(*.limit))
+        }
+    )]
+    MemoryLimit {
+        /// The bytes of the leanest way.
+        needed: u64,
+        /// The bytes that there are.
+        limit: u64,
+        /// Whether the limit is the user's.
+        capped: bool,
+    },
+
+    /// Another process that took part in the fit failed, or could not be reached.
+    #[error(transparent)]
+    Worker(Box<dyn std::error::Error + Send + Sync>),
+
     /// A GPU is missing, lost or too small.
     #[error("{0}")]
     Device(String),
@@ -99,6 +122,11 @@ impl Error {
             "the fit overflowed its number format; use --precision f64, smaller numbers or +ridge"
                 .into(),
         )
+    }
+
+    /// A device's message without its advice.
+    pub(crate) fn cause(message: &str) -> &str {
+        message.rsplit_once(';').map_or(message, |(cause, _)| cause)
     }
 
     pub(crate) fn reading(path: &Path) -> impl Fn(std::io::Error) -> Self {

@@ -17,10 +17,12 @@
 pub mod backend;
 pub mod bench;
 pub mod cli;
+mod codec;
 mod commands;
 mod data;
 mod devices;
 mod error;
+mod fitting;
 mod io;
 mod linalg;
 mod memory;

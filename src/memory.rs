@@ -1,6 +1,7 @@
-//! Large buffers on the host.
+//! Large buffers on the host, and how much room there is for them.
 
 use bytemuck::Zeroable;
+use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::{Error, Result};
 
@@ -31,4 +32,17 @@ pub fn require(what: &str, bytes: f64) -> Result<()> {
     // The optimiser may drop an allocation that nothing observes, and report success.
     std::hint::black_box(&probe);
     granted.map_err(|_| Error::Memory { what: what.into(), bytes: bytes as u64 })
+}
+
+/// The bytes that this process can still take, within the limits of its container or batch job.
+pub fn available() -> Option<usize> {
+    let (mut system, own) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let only_itself = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, only_itself);
+    // A container's free memory leaves out its cached files, which give way when asked.
+    let limits = system.process(own).and_then(|process| process.cgroup_limits());
+    let contained =
+        limits.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    (system.total_memory() > 0).then(|| system.available_memory().min(contained) as usize)
 }

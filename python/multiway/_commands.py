@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -11,8 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _flags, _native
+from . import _dask, _flags, _native
 from ._arrays import Path, as_array, cells, is_a
+from ._executor import Starts
 from ._model import Model, from_pyttb, from_tensorly
 from ._names import mode_number, names_of
 from ._progress import Progress
@@ -46,6 +48,37 @@ def _start(init: Any) -> Model | None:
     raise ValueError("`init` must be 'auto', 'random', 'svd', a model or the path of one")
 
 
+def _held(
+    data: Any, weights: Any, names: _flags.Names, executor: Any, threads: int | str | None
+) -> _dask.Held | None:
+    """The data on their workers, if they are a Dask array and there is a cluster."""
+    if not _dask.is_dask(data := _dask.unwrapped(data)):
+        return None
+    client = _dask.client_or_none()
+    if client is None:
+        # It is computed here: its chunks, and then the array that they make.
+        free = _native.available_memory()
+        if free is not None and 2 * data.nbytes > free:
+            raise MemoryError(
+                f"computing this Dask array takes {2 * data.nbytes / 2**30:.2f} GiB, and "
+                f"{free / 2**30:.2f} GiB are free; start a Client, or fit it from a .npy file"
+            )
+        return None
+    if executor is not None:
+        raise ValueError(
+            "a Dask array stays on its workers, which share each start; drop `executor`"
+        )
+    if _flags.is_path(weights):
+        raise ValueError("beside a Dask array, `weights` must be an array and not a file")
+    if _dask.is_dask(_dask.unwrapped(weights)):
+        if names_of(weights) not in (None, names):
+            raise ValueError("the weights have other names than the data; align them first")
+        weights = _dask.unwrapped(weights)
+    else:
+        weights = _flags.weights(weights, names)[1]
+    return _dask.Held(client, data, weights, int(threads or 0) or None)
+
+
 def fit(
     data: Any,
     model: str | None = None,
@@ -71,8 +104,13 @@ def fit(
     max_iter: int | str | None = None,
     tol: float | str | None = None,
     device: str | None = None,
+    gpus: Sizes | None = None,
     precision: str | None = None,
     threads: int | str | None = None,
+    memory: int | str | None = None,
+    executor: Any = None,
+    checkpoint: Path | None = None,
+    checkpoint_every: float | str | None = None,
     output: Path | None = None,
     quiet: bool = False,
 ) -> Model:
@@ -84,7 +122,8 @@ def fit(
     Args:
         data: A NumPy array of any real type and layout, a DataArray, a DataFrame, or the path of
             a .npy file. It is read in place where it is contiguous, so do not change it meanwhile.
-            A cell that is NaN or masked is missing.
+            A cell that is NaN or masked is missing. A Dask array stays on the workers of the
+            current Client.
         model: "cp", "tucker", "pca", "nmf", "kmeans" or another that `models` lists.
         rank: Its numbers of components or clusters.
         modes: Any other model, as in "partition:4,components:2+nonnegative,full".
@@ -110,8 +149,15 @@ def fit(
         max_iter: The most sweeps of one start.
         tol: Stop when a sweep lowers the loss by less than this fraction.
         device: "auto", "cpu", "gpu" or "reference".
+        gpus: The numbers of the GPUs that share the array, as `devices` lists them.
         precision: "auto", "f64", "f32" or "f16".
         threads: The number of CPU threads; by default one per core.
+        memory: The most that the fit holds, on the host and on each GPU: bytes, or as "2GiB". A
+            file or an array that is larger is streamed. By default the limit is what is free.
+        executor: Runs the starts: a `concurrent.futures` executor, or a Dask Client.
+        checkpoint: Keep the fit's progress in this file, and go on from it if it is there. By
+            default it is `output` with ".checkpoint" added.
+        checkpoint_every: The seconds between two checkpoints; by default 60.
         output: Also write the model file here.
         quiet: Show no progress.
 
@@ -140,30 +186,44 @@ def fit(
         max_iter=max_iter,
         tol=tol,
         device=device,
+        gpus=gpus,
         precision=precision,
         threads=threads,
+        memory=memory,
+        checkpoint=checkpoint and os.fspath(checkpoint),
+        checkpoint_every=checkpoint_every,
     )
     in_files, matrices = _flags.matrices(fixed, span, core_pattern, names)
     flags += in_files + _flags.axis_flags(axis) + _flags.exclude_flags(exclude, names)
     flags += _flags.scatter_flags(scatter) + ["--nonnegative"] * bool(nonnegative)
-    weights_flags, weights = _flags.weights(weights, names)
-    flags += weights_flags
+    source: Any = _held(data, weights, names, executor, threads)
+    if source is None:
+        source = data if _flags.is_path(data) else cells(as_array(data))
+        weights_flags, weights = _flags.weights(weights, names)
+        flags += weights_flags
+    else:
+        weights = None
     extras = {
         "start": None if start is None else start._handle,
         "names": None if names is None else json.dumps(names),
         "weights": None if weights is None else cells(weights),
         "matrices": matrices,
     }
-    source = data if _flags.is_path(data) else cells(as_array(data))
+    errands = None if executor is None else Starts(executor, source, flags, extras)
     progress = Progress(quiet)
     try:
-        handle, interruption = _native.fit(source, flags, extras, output, progress)
+        handle, interruption, spent = _native.fit(source, flags, extras, output, errands, progress)
     finally:
         progress.clear()
+        if errands is not None:
+            errands.close()
     fitted = Model(handle)
     try:
         if output is not None:
             fitted.save(output)
+        if spent is not None:
+            with suppress(OSError):
+                os.remove(spent)
         if interruption is not None:
             raise interruption
     except BaseException as error:

@@ -63,6 +63,8 @@ class Model:
     device_reason: str | None
     device_peak_bytes: int | None
     precision: str
+    streamed: float
+    resumed: bool
     seconds: float
     repairs: dict[str, int]
     warnings: list[str]

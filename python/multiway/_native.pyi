@@ -4,6 +4,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ._arrays import Cells, Path, Reals
+from ._dask import Held
+from ._executor import Starts
 
 VERSION: str
 
@@ -26,13 +28,24 @@ class Handle:
     ) -> tuple[Reals, str]: ...
     def reconstruct(self) -> Reals: ...
 
+class Chunk:
+    def __new__(  # noqa: PYI034
+        cls, arrays: tuple[Cells | None, ...], recipe: bytes, threads: int, seat: int
+    ) -> Chunk: ...
+    def ask(self, request: bytes) -> bytes: ...
+
 def fit(
-    data: Cells | Path,
+    data: Cells | Path | Held,
     flags: list[str],
     extras: dict[str, Any],
     output: Path | None,
+    starts: Starts | None,
     show: Callable[[int, int, str], None],
-) -> tuple[Handle, BaseException | None]: ...
+) -> tuple[Handle, BaseException | None, Path | None]: ...
+def run_errand(
+    data: Cells | Path, flags: list[str], extras: dict[str, Any], errand: bytes
+) -> bytes: ...
+def available_memory() -> int | None: ...
 def simulate(
     flags: list[str], output: Path | None, truth: Path | None, precision: str
 ) -> tuple[Reals, Handle]: ...

@@ -12,7 +12,7 @@ use crate::data::{Element, Real, describe_shape, same_type};
 use crate::{Error, Result};
 
 /// What a block's cells are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     /// Zeros and ones, a bit each: which cells were observed.
     Mask,

@@ -27,14 +27,18 @@ mod forward;
 mod gpu;
 mod reference;
 mod verify;
+mod wire;
 
 use ndarray::{Array2, ArrayD, ArrayViewD};
 
 pub use array::{Array, Decomposition, Factor, Nearest};
-pub(crate) use array::{Storage, columns_of, compress_block, concatenate, expand_block};
+pub(crate) use array::{
+    Layout, Partials, Pass, Room, Shard, Shards, Storage, Sweeps, columns_of, compress_block,
+    concatenate, expand_block,
+};
 pub use block::{Block, Kind};
+pub(crate) use choice::open;
 pub use choice::{Device, GPU_THRESHOLD_CELLS, Precision};
-pub(crate) use choice::{Placement, open};
 pub use cpu::{Cpu, InstructionSet};
 pub use gpu::{Adapter, Gpu, TileChoice, Traffic};
 pub use reference::Reference;
@@ -97,6 +101,11 @@ pub trait Backend: Send + Sync {
     /// What has crossed to and from a GPU since it was opened.
     fn traffic(&self) -> Option<Traffic> {
         None
+    }
+
+    /// Sets off the kernels called so far, and waits only for those of the flush before.
+    fn flush(&self) -> Result<()> {
+        Ok(())
     }
 
     /// Waits until every kernel called so far has run.

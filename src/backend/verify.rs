@@ -4,7 +4,9 @@ use ndarray::{Array1, Array2, ArrayD};
 use rand::RngExt;
 use serde::Serialize;
 
-use super::{Array, Backend, Block, Decomposition, Factor, Kind, Query, Reference, Storage};
+use super::{
+    Array, Backend, Block, Decomposition, Factor, Kind, Layout, Query, Reference, Storage,
+};
 use crate::data::{Dense, Source, with_size};
 use crate::random::{Generator, generator, uniform};
 use crate::{Result, linalg};
@@ -97,7 +99,14 @@ pub fn verify_all(backends: &[&dyn Backend], trials: &[Trial]) -> Result<Vec<Vec
         let mut tested = Vec::new();
         for &backend in backends {
             let array = Array::with_slab_limit(backend, cells.view(), trial.slab_limit)?;
-            tested.push([array, Array::load(backend, &source, trial.slab_limit, storage)?]);
+            tested.push([
+                array,
+                Array::load(
+                    backend,
+                    &source,
+                    Layout { limit: trial.slab_limit, ..storage.into() },
+                )?,
+            ]);
         }
         let trusted = [Array::new(&Reference, cells.view())?, Array::new(&Reference, ones.view())?];
         for (&mode, (place, (kernel, run))) in trial

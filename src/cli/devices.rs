@@ -28,11 +28,12 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
 
 fn describe(listing: &Listing) -> String {
     let mut rows = vec![row!["cpu", listing.cpu]];
-    for Adapter { name, kind, api, driver, has_f64, binding_bytes, .. } in &listing.adapters {
+    for (number, adapter) in listing.adapters.iter().enumerate() {
+        let Adapter { name, kind, api, driver, has_f64, binding_bytes, .. } = adapter;
         let (reals, binding) =
             (if *has_f64 { "f32 and f64" } else { "f32" }, HumanBytes(*binding_bytes as u64));
         rows.push(row![
-            "gpu",
+            format!("gpu {number}"),
             format!("{name}: {kind}, {api}, {driver}; {reals}; bindings of {binding}")
         ]);
     }

@@ -7,7 +7,7 @@ use clap::Args;
 use super::progress::Terminal;
 use super::{Output, tell};
 use crate::data::describe_shape;
-use crate::io::check_output;
+use crate::fitting::{Fitting, Helpers};
 use crate::report;
 use crate::report::text::{row, table};
 use crate::{Error, FitOptions, NpyFile, Result};
@@ -34,9 +34,9 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let Arguments { data, output: target, options } = arguments;
     let monitor = Terminal::new(output.quiet);
     let file = NpyFile::open(data)?;
-    let inputs: Vec<_> = options.files().chain([data.as_path()]).collect();
-    target.iter().try_for_each(|target| check_output(target, &inputs))?;
-    let model = crate::fit_with(file.array()?, options, &monitor).map_err(|error| match error {
+    let fitting = Fitting::new(options, target.as_deref(), &[data])?;
+    let helpers = Helpers { monitor: &monitor, executor: None, weighted_chunks: false };
+    let model = fitting.run(file.array()?, helpers).map_err(|error| match error {
         Error::InfiniteCell { .. } => {
             Error::Format { path: data.clone(), problem: error.to_string() }
         }
@@ -44,7 +44,8 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     })?;
     drop(monitor);
 
-    let saved = target.iter().try_for_each(|target| model.save(target));
+    let saved =
+        target.iter().try_for_each(|target| model.save(target)).map(|()| fitting.finish(&model));
     model.summary().warnings.iter().for_each(|warning| tell("warning", warning));
     // Even if the file could not be written, the result is not lost.
     let target = target.as_deref().filter(|_| saved.is_ok());

@@ -1,11 +1,13 @@
 //! The cells of a dense array, however they are stored.
 
+use std::any::TypeId;
 use std::borrow::Cow;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::{Element, kept, same_type};
+use super::{Disk, Element, kept, same_type};
 
 /// Cells in memory order, behind their stored type.
 pub trait Cells: Send + Sync {
@@ -16,6 +18,19 @@ pub trait Cells: Send + Sync {
     /// The cells themselves, as whichever of the two types they are stored in.
     fn native(&self) -> (Option<&[f32]>, Option<&[f64]>) {
         (None, None)
+    }
+
+    /// Copies the cells from `offset` on as they are, if a file holds them in the `wanted` type.
+    fn read_stored(&self, _wanted: TypeId, _offset: usize, _out: &mut [u8]) -> bool {
+        false
+    }
+
+    /// Hears that these cells will soon be read.
+    fn read_ahead(&self, _cells: Range<usize>) {}
+
+    /// The file, if each read goes to one.
+    fn disk(&self) -> Option<&dyn Disk> {
+        None
     }
 }
 
@@ -88,6 +103,15 @@ impl<'a> Picked<'a> {
         let runs = runs.flat_map(|run| (1..=run.len()).rev()).collect();
         Self { cells, offsets, inner, runs }
     }
+
+    /// Where cell number `position` lies in the other array.
+    fn offset(&self, position: usize) -> usize {
+        let (mut rest, mut offset) = (position / self.inner, position % self.inner);
+        for offsets in self.offsets.iter().rev() {
+            (offset, rest) = (offset + offsets[rest % offsets.len()], rest / offsets.len());
+        }
+        offset
+    }
 }
 
 impl Cells for Picked<'_> {
@@ -100,18 +124,27 @@ impl Cells for Picked<'_> {
             return self.cells.read(position, out);
         }
         while !out.is_empty() {
-            let (mut rest, mut offset) = (position / self.inner, position % self.inner);
-            let length = out.len().min(self.runs[rest % self.runs.len()] * self.inner - offset);
-            for offsets in self.offsets.iter().rev() {
-                (offset, rest) = (offset + offsets[rest % offsets.len()], rest / offsets.len());
-            }
+            let run = self.runs[position / self.inner % self.runs.len()] * self.inner;
+            let length = out.len().min(run - position % self.inner);
             let (now, later) = out.split_at_mut(length);
-            self.cells.read(offset, now);
+            self.cells.read(self.offset(position), now);
             (out, position) = (later, position + length);
         }
     }
 
     fn native(&self) -> (Option<&[f32]>, Option<&[f64]>) {
         if self.offsets.is_empty() { self.cells.native() } else { (None, None) }
+    }
+
+    fn read_stored(&self, wanted: TypeId, offset: usize, out: &mut [u8]) -> bool {
+        self.offsets.is_empty() && self.cells.read_stored(wanted, offset, out)
+    }
+
+    fn read_ahead(&self, cells: Range<usize>) {
+        self.cells.read_ahead(self.offset(cells.start)..self.offset(cells.end - 1) + 1);
+    }
+
+    fn disk(&self) -> Option<&dyn Disk> {
+        self.cells.disk()
     }
 }

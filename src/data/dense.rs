@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use ndarray::{ArrayBase, ArrayD, ArrayView, ArrayViewD, Data, Dimension};
 use rayon::prelude::*;
 
 use super::cells::{Cells, Foreign, Picked};
-use super::{Dropped, Element, ModeNames, Real, describe_shape, same_type};
+use super::chunks::Elsewhere;
+use super::disk::OnDisk;
+use super::{Chunks, Disk, Dropped, Element, ModeNames, Real, describe_shape, same_type};
 use crate::{Error, Result};
 
 /// Weights that a thread checks at a time.
@@ -31,17 +34,87 @@ pub struct Dense<'a> {
     names: Option<Vec<ModeNames>>,
     /// By mode, the elements of the user's array that this view leaves out.
     dropped: Vec<Vec<usize>>,
+    /// Where its first cell lies in the user's array, if it is a chunk of that.
+    origin: Vec<usize>,
+    /// For cells that are mapped from a file: the same, read from it.
+    unmapped: Option<Box<dyn Cells>>,
+    chunks: Option<Chunks<'a>>,
 }
 
 impl<'a> Dense<'a> {
     fn new(extents: Vec<usize>, modes: Vec<usize>, cells: Box<dyn Cells + 'a>) -> Self {
-        Self { extents, modes, cells, weights: None, names: None, dropped: Vec::new() }
+        let (dropped, origin, unmapped, chunks) = (Vec::new(), Vec::new(), None, None);
+        Self {
+            extents,
+            modes,
+            cells,
+            weights: None,
+            names: None,
+            dropped,
+            origin,
+            unmapped,
+            chunks,
+        }
+    }
+
+    /// An array of `shape` in C order, whose cells other processes hold.
+    pub(crate) fn in_chunks(chunks: Chunks<'a>, cell_bytes: usize) -> Self {
+        let (shape, cells) = (chunks.shape().to_vec(), Box::new(Elsewhere(cell_bytes)));
+        let modes = (0..shape.len()).collect();
+        Self { chunks: Some(chunks), ..Self::new(shape, modes, cells) }
+    }
+
+    /// Chunks that have weights beside them, none above `heaviest`.
+    pub(crate) fn with_weights_in_chunks(self, heaviest: f64) -> Self {
+        Self { weights: Some((Box::new(Elsewhere(8)), heaviest)), ..self }
+    }
+
+    pub(crate) fn chunks(&self) -> Option<&Chunks<'a>> {
+        self.chunks.as_ref()
+    }
+
+    /// This array as the chunk at `origin` of a larger one, whose places its errors then give.
+    pub(crate) fn at(self, origin: &[usize]) -> Self {
+        Self { origin: origin.to_vec(), ..self }
+    }
+
+    /// Whether the cells are mapped from a file.
+    pub(crate) fn is_mapped(&self) -> bool {
+        self.unmapped.is_some()
+    }
+
+    /// An array that is mapped from a file, read from it instead, so that none of it stays in memory.
+    pub(crate) fn streamed(mut self) -> Self {
+        Self { cells: self.unmapped.take().unwrap_or(self.cells), ..self }
+    }
+
+    /// Whether each read goes to a file.
+    pub(crate) fn is_streamed(&self) -> bool {
+        self.cells.disk().is_some()
+    }
+
+    pub(crate) fn is_in_memory(&self) -> bool {
+        !self.is_streamed() && self.chunks.is_none()
+    }
+
+    fn cells_and_weights(&self) -> impl Iterator<Item = &dyn Cells> {
+        [&*self.cells].into_iter().chain(self.weights.as_ref().map(|(cells, _)| &**cells))
+    }
+
+    /// Tells the files that these cells will soon be read.
+    pub(super) fn read_ahead(&self, offset: usize, count: usize) {
+        self.cells_and_weights().for_each(|cells| cells.read_ahead(offset..offset + count));
+    }
+
+    /// An error if what was read from the files so far cannot be trusted.
+    pub(crate) fn check_files(&self) -> Result<()> {
+        self.cells_and_weights().filter_map(Cells::disk).try_for_each(Disk::check)
     }
 
     /// The array with a weight for each cell's squared residual. A cell whose weight is 0 or NaN is
     /// missing, whatever it holds. The weights are copied only if their memory order is another.
     pub fn with_weights(self, weights: impl Into<Dense<'a>>) -> Result<Self> {
-        let weights = weights.into();
+        let weights = if self.is_streamed() { weights.into().streamed() } else { weights.into() };
         if weights.shape() != self.shape() {
             let [theirs, ours] = [&weights, &self].map(|array| describe_shape(&array.shape()));
             return Err(Error::Input(format!(
@@ -50,15 +123,28 @@ impl<'a> Dense<'a> {
         }
         let heaviest = weights.greatest_weight()?;
         let cells = if weights.modes == self.modes {
-            weights.cells
+            weights
+        } else if self.is_streamed() {
+            return Err(Error::Input(
+                "the weights are stored in another order than the data, and there is no memory to \
+                 copy them; save both in C order"
+                    .into(),
+            ));
         } else {
             let copy = weights.to_ndarray().permuted_axes(self.modes.clone());
-            Box::new(copy.iter().copied().collect::<Cow<'_, [f64]>>())
+            let cells = Box::new(copy.iter().copied().collect::<Cow<'_, [f64]>>());
+            Self::new(self.extents.clone(), self.modes.clone(), cells)
         };
-        Ok(Self { weights: Some((cells, heaviest)), ..self })
+        Ok(self.with_checked_weights(cells, heaviest))
     }
 
-    fn greatest_weight(&self) -> Result<f64> {
+    /// `weights` are in the cells' order, and none is above `heaviest`.
+    pub(crate) fn with_checked_weights(self, weights: Self, heaviest: f64) -> Self {
+        Self { weights: Some((weights.cells, heaviest)), ..self }
+    }
+
+    /// Checks these cells as weights.
+    pub(crate) fn greatest_weight(&self) -> Result<f64> {
         let cells = self.cell_count();
         let of_piece = |first: usize| {
             let piece = &mut [0.0; PIECE][..PIECE.min(cells - first)];
@@ -106,6 +192,9 @@ impl<'a> Dense<'a> {
             weights: self.weights.as_ref().map(|(cells, heaviest)| (pick(&**cells), *heaviest)),
             names,
             dropped: dropped.to_vec(),
+            origin: self.origin.clone(),
+            unmapped: None,
+            chunks: self.chunks.as_ref().map(|chunks| chunks.without(dropped)),
         }
     }
 
@@ -129,12 +218,14 @@ impl<'a> Dense<'a> {
         for (place, dropped) in index.iter_mut().zip(&self.dropped) {
             dropped.iter().for_each(|&gap| *place += usize::from(gap <= *place));
         }
+        index.iter_mut().zip(&self.origin).for_each(|(place, first)| *place += first);
         index
     }
 
     /// Reads `bytes` as cells of NumPy's type `descriptor`, with the `modes` in that order in memory.
+    /// `disk` is the file that they are mapped from.
     pub(crate) fn from_bytes(
-        bytes: &'a [u8],
+        (bytes, disk): (&'a [u8], Option<Arc<dyn Disk>>),
         descriptor: &str,
         shape: &[usize],
         modes: Vec<usize>,
@@ -172,11 +263,11 @@ impl<'a> Dense<'a> {
                 bytes.len()
             ));
         }
-        Ok(read(bytes, shape, modes, swapped))
+        Ok(read((bytes, disk), shape, modes, swapped))
     }
 
     fn typed<E: Element + Pod>(
-        bytes: &'a [u8],
+        (bytes, disk): (&'a [u8], Option<Arc<dyn Disk>>),
         shape: &[usize],
         modes: Vec<usize>,
         swapped: bool,
@@ -186,7 +277,12 @@ impl<'a> Dense<'a> {
             Ok(cells) if !swapped => Box::new(Cow::Borrowed(cells)),
             _ => Box::new(Foreign::<E> { bytes, swapped, element: PhantomData }),
         };
-        Self::new(modes.iter().map(|&mode| shape[mode]).collect(), modes, cells)
+        let unmapped =
+            disk.map(|disk| Box::new(OnDisk::<E> { disk, swapped, element: PhantomData }) as _);
+        Self {
+            unmapped,
+            ..Self::new(modes.iter().map(|&mode| shape[mode]).collect(), modes, cells)
+        }
     }
 
     /// Takes the view's modes in the order `modes`, with a copy unless its memory has that order.
@@ -248,6 +344,11 @@ impl<'a> Dense<'a> {
     /// Converts the cells from `offset` on, in memory order.
     pub(crate) fn read(&self, offset: usize, out: &mut [f64]) {
         self.cells.read(offset, out);
+    }
+
+    /// Copies the cells from `offset` on, if a file holds them as `T`.
+    pub(super) fn read_stored<T: Real>(&self, offset: usize, out: &mut [T]) -> bool {
+        self.cells.read_stored(std::any::TypeId::of::<T>(), offset, bytemuck::cast_slice_mut(out))
     }
 
     /// The cells themselves, if they are stored as `T`.

@@ -1,7 +1,10 @@
 //! Arrays as users bring them, and the way their cells are read.
 
 mod cells;
+mod chunks;
 mod dense;
+mod disk;
+mod distinct;
 mod element;
 mod gaps;
 mod names;
@@ -12,7 +15,10 @@ mod shape;
 mod source;
 mod survey;
 
+pub(crate) use chunks::{Channel, Chunks, Cluster, Letter};
 pub use dense::Dense;
+pub(crate) use disk::Disk;
+pub(crate) use distinct::distinct_elements;
 pub use element::{Element, Real};
 pub(crate) use element::{same_type, vectorised};
 pub(crate) use gaps::{Dropped, kept, with_gaps, without};
@@ -22,8 +28,8 @@ pub use scatter::Scatter;
 pub use selection::{Axis, ForMode};
 pub(crate) use selection::{excluded, with_axes};
 pub(crate) use shape::{Fold, Region, describe_shape, with_size};
-pub(crate) use source::{Source, View};
-pub(crate) use survey::{Survey, distinct_elements};
+pub(crate) use source::{Source, Treatment, View};
+pub(crate) use survey::Survey;
 
 /// The most modes that an array may have.
 pub const MAX_MODES: usize = 8;

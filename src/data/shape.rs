@@ -1,5 +1,7 @@
 //! Index arithmetic on arrays in C order: folds around a mode, and boxes of cells.
 
+use std::ops::Range;
+
 /// An array seen from one mode, as `before × size × after`.
 ///
 /// A fibre is the run of `size` cells that share their other indices. Fibre `l·after + t` is
@@ -49,7 +51,7 @@ pub fn describe_shape(shape: &[usize]) -> String {
 }
 
 /// A box of cells within an array.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Region {
     pub origin: Vec<usize>,
     pub shape: Vec<usize>,
@@ -72,6 +74,28 @@ impl Region {
         }
     }
 
+    /// The cells that this box shares with `other`, if there are any.
+    pub fn meet(&self, other: &Self) -> Option<Self> {
+        let edges = (0..self.shape.len()).map(|mode| {
+            let start = self.origin[mode].max(other.origin[mode]);
+            let end = self.range(mode).end.min(other.range(mode).end);
+            (start < end).then(|| (start, end - start))
+        });
+        let (origin, shape) = edges.collect::<Option<_>>()?;
+        Some(Self { origin, shape })
+    }
+
+    /// This box, counted from the corner of `outer`.
+    pub fn within(&self, outer: &Self) -> Self {
+        let origin = self.origin.iter().zip(&outer.origin).map(|(own, first)| own - first);
+        Self { origin: origin.collect(), shape: self.shape.clone() }
+    }
+
+    /// Its elements of `mode`.
+    pub fn range(&self, mode: usize) -> Range<usize> {
+        self.origin[mode]..self.origin[mode] + self.shape[mode]
+    }
+
     /// The length of the runs in which this box is contiguous within `whole`.
     pub fn run_length(&self, whole: &[usize]) -> usize {
         let last_cut = (0..whole.len()).rfind(|&mode| self.shape[mode] < whole[mode]);
@@ -87,6 +111,26 @@ impl Region {
             stride *= whole[mode];
         }
         offset
+    }
+
+    /// The largest box of at most `limit` cells that goes on from this one's cell `position`.
+    pub fn run_from(&self, position: usize, limit: usize) -> Self {
+        let (mut piece, mut inner) = (self.clone(), self.cells());
+        let mut open = true;
+        for (mode, &size) in self.shape.iter().enumerate() {
+            inner /= size;
+            let start = position / inner % size;
+            let fitting = if position.is_multiple_of(inner) { limit / inner } else { 0 };
+            if open {
+                piece = piece.with_mode(
+                    mode,
+                    self.origin[mode] + start,
+                    fitting.clamp(1, size - start),
+                );
+            }
+            open &= fitting == 0;
+        }
+        piece
     }
 
     /// Cuts this box along its leading modes, into pieces of at most `limit` cells that are each
@@ -115,14 +159,46 @@ impl Region {
         self.tile(&piece)
     }
 
+    /// Cuts this box into pieces of at most `limit` cells, each in at most `runs` contiguous runs.
+    /// That suits a disk or a bus, and still leaves the first mode thick.
+    pub fn cut_in_runs(&self, limit: usize, runs: usize) -> Vec<Self> {
+        let mut piece = self.shape.clone();
+        let fitting = limit / Fold::new(&piece, 0).fibres();
+        piece[0] = piece[0].min(fitting.max(runs.min(limit)));
+        let run = limit / piece[0];
+        shrink_leading(&mut piece[1..], run, (1, 1));
+        self.tile(&piece)
+    }
+
+    /// Cuts the longest mode into at most so many `parts`.
+    pub fn split_longest(&self, parts: usize) -> Vec<Self> {
+        let longest = (0..self.shape.len()).rev().max_by_key(|&mode| self.shape[mode]).unwrap_or(0);
+        self.tile(&with_size(&self.shape, longest, self.shape[longest].div_ceil(parts)))
+    }
+
+    /// Cuts this box into pieces that are whole in `mode`, of at most `limit` cells or one fibre.
+    pub fn cut_across(&self, mode: usize, limit: usize) -> Vec<Self> {
+        let (start, size) = (self.origin[mode], self.shape[mode]);
+        let fibres = self.with_mode(mode, start, 1).cut_contiguous((limit / size).max(1));
+        fibres.into_iter().map(|piece| piece.with_mode(mode, start, size)).collect()
+    }
+
     /// Covers this box, in C order, with pieces of nearly equal size and at most `piece`.
     fn tile(&self, piece: &[usize]) -> Vec<Self> {
-        (0..piece.len()).fold(vec![self.clone()], |regions, mode| {
-            let size = self.shape[mode];
-            let step = size.div_ceil(size.div_ceil(piece[mode]));
+        let sizes = self.shape.iter().zip(piece).map(|(&size, &most)| {
+            let step = size.div_ceil(size.div_ceil(most));
+            (0..size).step_by(step).map(|start| step.min(size - start)).collect()
+        });
+        self.grid(&sizes.collect::<Vec<_>>())
+    }
+
+    /// Covers this box, in C order, with pieces of these `sizes` along each mode.
+    pub fn grid(&self, sizes: &[Vec<usize>]) -> Vec<Self> {
+        sizes.iter().enumerate().fold(vec![self.clone()], |regions, (mode, sizes)| {
             let cut = |region: Self| {
-                (0..size).step_by(step).map(move |start| {
-                    region.with_mode(mode, self.origin[mode] + start, step.min(size - start))
+                sizes.iter().scan(self.origin[mode], move |next, &size| {
+                    *next += size;
+                    Some(region.with_mode(mode, *next - size, size))
                 })
             };
             regions.into_iter().flat_map(cut).collect()
@@ -151,7 +227,7 @@ mod tests {
             for limit in [1, 6, 1000, 5000, usize::MAX] {
                 let contiguous = whole.cut_contiguous(limit);
                 assert!(contiguous.iter().all(|piece| piece.run_length(&shape) == piece.cells()));
-                for pieces in [contiguous, whole.cut_thick(limit)] {
+                for pieces in [contiguous, whole.cut_thick(limit), whole.cut_in_runs(limit, 32)] {
                     let mut visits = vec![0; whole.cells()];
                     for piece in pieces {
                         assert!(piece.cells() <= limit);

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::{ArrayD, ArrayViewD, Slice};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::{Dense, Preprocessing, Real, Region};
 
@@ -13,7 +14,7 @@ pub const PIECE: usize = 1024;
 const TASK_CELLS: usize = 1 << 15;
 
 /// What a [`Source`] gives for a cell x of weight w. A missing cell has weight 0, and the heaviest 1.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum View {
     /// x, or NaN if it is missing.
     Cells,
@@ -34,6 +35,22 @@ pub struct Source<'a> {
     steps: Vec<Arc<Step>>,
     multiplier: f64,
     view: View,
+}
+
+/// What a [`Source`] does to the cells of one box, for the process that holds them.
+#[derive(Serialize, Deserialize)]
+pub struct Treatment {
+    steps: Vec<(Operation, ArrayD<f64>)>,
+    multiplier: f64,
+    view: View,
+}
+
+impl Treatment {
+    /// `data` holds that box.
+    pub fn of<'a>(&self, data: &'a Dense<'a>) -> Source<'a> {
+        let plain = Source::new(data).view(self.view).times(self.multiplier);
+        self.steps.iter().fold(plain, |source, (how, values)| source.then(*how, values.view()))
+    }
 }
 
 impl<'a> Source<'a> {
@@ -88,17 +105,50 @@ impl<'a> Source<'a> {
         self.data.extents()
     }
 
+    pub fn treatment(&self, region: &Region) -> Treatment {
+        let cut = |step: &Arc<Step>| {
+            let values = ArrayViewD::from_shape(&*step.shape, &step.values);
+            let values = values.expect("the values came in this shape");
+            let own = values.slice_each_axis(|axis| match axis.len {
+                1 => Slice::from(..),
+                _ => Slice::from(region.range(axis.axis.0)),
+            });
+            (step.operation, own.to_owned())
+        };
+        let steps = self.steps.iter().map(cut).collect();
+        Treatment { steps, multiplier: self.multiplier, view: self.view }
+    }
+
+    /// Whether these are the cells as they are stored.
+    fn is_plain(&self) -> bool {
+        let unweighted = self.view == View::Cells && self.data.heaviest().is_none();
+        unweighted && self.steps.is_empty() && self.multiplier == 1.0
+    }
+
     /// The user's own cells, if they need no conversion.
     pub fn native<T: Real>(&self) -> Option<&'a [T]> {
-        let plain = self.view == View::Cells && self.data.heaviest().is_none();
-        self.data.native().filter(|_| plain && self.steps.is_empty() && self.multiplier == 1.0)
+        self.data.native().filter(|_| self.is_plain())
+    }
+
+    /// The user's own cells of `region`, if they also lie side by side.
+    pub fn in_place<T: Real>(&self, region: &Region) -> Option<&'a [T]> {
+        let run = region.run_length(self.extents());
+        let cells = self.native().filter(|_| run == region.cells())?;
+        Some(&cells[region.offset(0, self.extents())..][..run])
+    }
+
+    /// Has the system fetch `region` from disk in the background.
+    pub fn read_ahead(&self, region: &Region) {
+        let run = region.run_length(self.extents());
+        for position in (0..region.cells()).step_by(run).take_while(|_| self.data.is_streamed()) {
+            self.data.read_ahead(region.offset(position, self.extents()), run);
+        }
     }
 
     /// The cells of `region` in C order, borrowed where possible.
     pub fn read<T: Real>(&self, region: &Region) -> Cow<'a, [T]> {
-        let run = region.run_length(self.extents());
-        if let Some(cells) = self.native().filter(|_| run == region.cells()) {
-            return Cow::Borrowed(&cells[region.offset(0, self.extents())..][..run]);
+        if let Some(cells) = self.in_place(region) {
+            return Cow::Borrowed(cells);
         }
         let mut cells = crate::memory::zeros::<T>(region.cells());
         self.read_into(region, &mut cells);
@@ -112,9 +162,14 @@ impl<'a> Source<'a> {
             let mut position = task * TASK_CELLS;
             let mut buffer = [0.0; PIECE];
             while !rest.is_empty() {
-                let length = (run - position % run).min(PIECE).min(rest.len());
-                let (out, later) = rest.split_at_mut(length);
-                self.read_run(region.offset(position, self.extents()), &mut buffer[..length], out);
+                let length = (run - position % run).min(rest.len());
+                let ((out, later), offset) =
+                    (rest.split_at_mut(length), region.offset(position, self.extents()));
+                if !(self.is_plain() && self.data.read_stored(offset, out)) {
+                    for (offset, out) in (offset..).step_by(PIECE).zip(out.chunks_mut(PIECE)) {
+                        self.read_run(offset, &mut buffer[..out.len()], out);
+                    }
+                }
                 (rest, position) = (later, position + length);
             }
         });
@@ -168,7 +223,7 @@ impl<'a> Source<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum Operation {
     Subtract,
     Multiply,
@@ -178,6 +233,7 @@ enum Operation {
 struct Step {
     operation: Operation,
     values: Vec<f64>,
+    shape: Vec<usize>,
     /// (extent, stride in `values`), last axis first. Neighbouring axes are merged where both
     /// are broadcast or both are not.
     groups: Vec<(usize, usize)>,
@@ -196,7 +252,8 @@ impl Step {
             count *= own;
         }
         groups.push((1, 0));
-        Self { operation, values: values.iter().copied().collect(), groups }
+        let shape = values.shape().to_vec();
+        Self { operation, values: values.iter().copied().collect(), shape, groups }
     }
 
     #[inline(always)]

@@ -1,22 +1,24 @@
 //! A first look at the data: whether it can be fitted, and its size in squares.
 
-use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hasher};
-
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
+use super::distinct::stir;
 use super::source::PIECE;
-use super::{Region, Source, View};
+use super::{Source, View};
 use crate::{Error, Result};
 
 const TASK_CELLS: usize = 1 << 17;
+/// So many tasks report at a time, so that a bad cell of a huge array is soon named.
+const ROUND_TASKS: usize = 1 << 12;
 /// Independent running sums, which the compiler turns into vectors.
 const LANES: usize = 32;
 /// Beyond this magnitude, or below its reciprocal, sums of squares leave the range of f64.
 const MAGNITUDE_LIMIT: f64 = 1e120;
 
 /// Weighted moments of the observed cells.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Survey {
     /// Σ w.
     count: f64,
@@ -29,11 +31,13 @@ pub struct Survey {
     pub largest: f64,
     /// Σ w (x − mean)².
     pub centered_squares: f64,
+    /// Of the cells and the weights, if it was asked for.
+    pub checksum: u64,
 }
 
 impl Survey {
-    /// Reads every cell once, and refuses data that no model could be fitted to.
-    pub fn of(source: &Source<'_>) -> Result<Self> {
+    /// Reads every cell of a part of the data.
+    pub fn of_part(source: &Source<'_>, with_checksum: bool) -> Result<Self> {
         let (cells, weights) = (source.data().cell_count(), source.view(View::Weights));
         let weighted = source.data().heaviest().is_some();
         let task = |task: usize| {
@@ -48,10 +52,11 @@ impl Survey {
                 });
                 // After one missing cell, more are likely.
                 let whole = (!weighted && survey.missing == 0).then(|| Self::of_piece(piece));
-                let moments = whole.filter(|moments| !moments.mean.is_nan()).unwrap_or_else(|| {
-                    weights.read_run(offset, &mut buffer[..length], &mut weighing[..length]);
-                    Self::of_uneven_piece(piece, &weighing[..length], &mut buffer[..length])
-                });
+                let mut moments =
+                    whole.filter(|moments| !moments.mean.is_nan()).unwrap_or_else(|| {
+                        weights.read_run(offset, &mut buffer[..length], &mut weighing[..length]);
+                        Self::of_uneven_piece(piece, &weighing[..length], &mut buffer[..length])
+                    });
                 if !moments.mean.is_finite()
                     && let Some(place) = piece.iter().position(|cell| cell.is_infinite())
                 {
@@ -59,13 +64,28 @@ impl Survey {
                         index: source.data().index_of(offset + place),
                     });
                 }
+                if with_checksum {
+                    let weights = &weighing[..if weighted { length } else { 0 }];
+                    moments.checksum = [piece, weights].into_iter().fold(0, |seed, cells| {
+                        XxHash3_64::oneshot_with_seed(seed, bytemuck::cast_slice(cells))
+                    });
+                }
                 Ok(survey.merge(moments))
             })
         };
-        let parts: Vec<_> = (0..cells.div_ceil(TASK_CELLS)).into_par_iter().map(task).collect();
-        let survey =
-            parts.into_iter().try_fold(Self::default(), |all, part| Ok(all.merge(part?)))?;
+        let (tasks, mut survey) = (cells.div_ceil(TASK_CELLS), Self::default());
+        for first in (0..tasks).step_by(ROUND_TASKS) {
+            let round = first..tasks.min(first + ROUND_TASKS);
+            let parts: Vec<_> = round.into_par_iter().map(task).collect();
+            source.data().check_files()?;
+            survey = parts.into_iter().try_fold(survey, |all, part| Ok(all.merge(part?)))?;
+        }
+        Ok(survey)
+    }
 
+    /// The survey of the whole data from those of its parts. Refuses cells of no usable size.
+    pub fn pooled(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let survey = parts.into_iter().fold(Self::default(), Self::merge);
         let largest = survey.largest;
         if largest != 0.0 && !(MAGNITUDE_LIMIT.recip()..=MAGNITUDE_LIMIT).contains(&largest) {
             return Err(Error::Input(format!(
@@ -143,6 +163,7 @@ impl Survey {
             mean: self.mean + gap * share,
             largest: self.largest.max(other.largest),
             centered_squares: self.centered_squares + other.centered_squares + between,
+            checksum: stir(self.checksum) ^ other.checksum,
         }
     }
 }
@@ -161,24 +182,4 @@ fn lanes(cells: &[f64], weights: &[f64], step: impl Fn(f64, f64, f64) -> f64) ->
         *lane = step(*lane, x, w);
     }
     running
-}
-
-/// The number of different elements along `axis`, counted no further than `enough`.
-pub fn distinct_elements(source: &Source<'_>, axis: usize, enough: usize) -> usize {
-    let whole = Region::whole(source.extents());
-    let pieces = whole.with_mode(axis, 0, 1).cut_contiguous(TASK_CELLS);
-    let mut seen = HashSet::new();
-    for element in 0..source.extents()[axis] {
-        let mut hasher = DefaultHasher::new();
-        for piece in &pieces {
-            let cells = source.read::<f64>(&piece.with_mode(axis, element, 1));
-            // Adding zero turns −0 into +0.
-            cells.iter().for_each(|cell| hasher.write_u64((cell + 0.0).to_bits()));
-        }
-        seen.insert(hasher.finish());
-        if seen.len() == enough {
-            break;
-        }
-    }
-    seen.len()
 }

@@ -2,33 +2,25 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
-use tempfile::NamedTempFile;
+use atomic_write_file::AtomicWriteFile;
 
 use crate::{Error, Result};
 
 /// The file that `path` leads to, so that a link keeps pointing at the new content.
 fn resolved(path: &Path) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| path.into())
+    fs::canonicalize(path).or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
 }
 
-fn temporary_beside(target: &Path) -> io::Result<NamedTempFile> {
-    let existing = fs::metadata(target).ok();
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) || target.file_name().is_none()
+/// On Linux the file has no name until it is whole, so a killed process leaves nothing behind.
+fn temporary_beside(target: &Path) -> io::Result<AtomicWriteFile> {
+    let irregular = fs::metadata(target).is_ok_and(|metadata| !metadata.is_file());
+    if irregular || target.file_name().is_none() || target.to_string_lossy().ends_with(is_separator)
     {
         return Err(io::Error::other("it is not a regular file; name a file instead"));
     }
-    let folder =
-        target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    // Created like any other file, where the default would be private to its owner.
-    let file = tempfile::Builder::new()
-        .prefix(".multiway-")
-        .make_in(folder, |path| File::create_new(path))?;
-    if let Some(metadata) = existing {
-        file.as_file().set_permissions(metadata.permissions())?;
-    }
-    Ok(file)
+    AtomicWriteFile::open(target)
 }
 
 /// Refuses, before any long work, an output that cannot be written or would replace an input.
@@ -52,8 +44,8 @@ pub fn write(
         let file = temporary_beside(&target)?;
         let mut writer = BufWriter::new(file.as_file());
         content(&mut writer)?;
-        writer.into_inner()?.sync_all()?;
-        file.persist(target).map(drop).map_err(|failure| failure.error)
+        writer.into_inner()?;
+        file.commit()
     };
     replace(resolved(path)).map_err(Error::writing(path))
 }

@@ -1,10 +1,13 @@
 //! Files: one module per format, and writing that never leaves half a file.
 
 mod atomic;
+mod checkpoint;
 mod model_file;
 mod npy;
 mod simulation;
+mod stream;
 
 pub use atomic::check_output;
+pub use checkpoint::Checkpoint;
 pub use npy::{NpyFile, signed_labels, write_npy};
 pub use simulation::{Format, SimulationFiles};

@@ -232,7 +232,7 @@ impl<R: Read + Seek> Reader<R> {
         let cell_bytes = shape.iter().fold(8.0, |bytes, &size| bytes * size as f64);
         memory::require(name, 2.0 * cell_bytes).map_err(|error| error.to_string())?;
         let bytes = self.member(&format!("{name}.npy"), cell_bytes as u64 + HEADER_BYTES)?;
-        let array = npy::parse(&bytes).map_err(|problem| format!("in {name}, {problem}"))?;
+        let array = npy::parse(&bytes, None).map_err(|problem| format!("in {name}, {problem}"))?;
         if array.shape() != shape {
             let (actual, expected) = (describe_shape(&array.shape()), describe_shape(shape));
             return Err(damaged(format!("{name} is {actual}, not {expected}")));

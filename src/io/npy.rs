@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use memmap2::Mmap;
 use ndarray::{Array1, ArrayViewD};
@@ -10,12 +11,14 @@ use ndarray_npy::npy::header::{Header, ReadHeaderError};
 use ndarray_npy::{WritableElement, WriteNpyError, WriteNpyExt};
 
 use super::atomic;
-use crate::data::Dense;
+use super::stream::{OpenFile, Stream};
+use crate::data::{Dense, Disk};
 use crate::{Error, Result, UNASSIGNED};
 
-/// A `.npy` file, mapped into memory instead of read.
+/// A `.npy` file. It is mapped into memory, or read in every pass of a fit that has too little.
 pub struct NpyFile {
     path: PathBuf,
+    file: Arc<OpenFile>,
     bytes: Mmap,
 }
 
@@ -30,19 +33,25 @@ impl NpyFile {
             }
             // SAFETY: the bytes are only read, and every bit pattern is a valid number. That they
             // stay in place is this function's stated condition.
-            unsafe { Mmap::map(&file) }
+            let bytes = unsafe { Mmap::map(&file) }?;
+            Ok(Self { path: path.into(), file: Arc::new(OpenFile::new(file, path)?), bytes })
         };
-        Ok(Self { path: path.into(), bytes: map().map_err(Error::reading(path))? })
+        map().map_err(Error::reading(path))
     }
 
     /// The array, in its stored type and order.
     pub fn array(&self) -> Result<Dense<'_>> {
-        parse(&self.bytes).map_err(|problem| Error::Format { path: self.path.clone(), problem })
+        parse(&self.bytes, Some(&self.file))
+            .map_err(|problem| Error::Format { path: self.path.clone(), problem })
     }
 }
 
 /// The array in the bytes of a `.npy` file, or what is wrong with them.
-pub(super) fn parse(mut bytes: &[u8]) -> Result<Dense<'_>, String> {
+pub(super) fn parse<'a>(
+    mut bytes: &'a [u8],
+    file: Option<&Arc<OpenFile>>,
+) -> Result<Dense<'a>, String> {
+    let length = bytes.len();
     let begins_well = bytes.iter().zip(b"\x93NUMPY").all(|(a, b)| a == b);
     let header = Header::from_reader(&mut bytes).map_err(|error| match error {
         ReadHeaderError::Io(_) if begins_well => {
@@ -58,7 +67,9 @@ pub(super) fn parse(mut bytes: &[u8]) -> Result<Dense<'_>, String> {
     if header.layout.is_fortran() {
         modes.reverse();
     }
-    Dense::from_bytes(bytes, descriptor, &header.shape, modes)
+    let start = length - bytes.len();
+    let disk = file.map(|file| Arc::new(Stream { file: file.clone(), start }) as Arc<dyn Disk>);
+    Dense::from_bytes((bytes, disk), descriptor, &header.shape, modes)
 }
 
 /// Writes an array in C order.

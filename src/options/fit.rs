@@ -21,6 +21,7 @@ type Given<'a> = Vec<Option<&'a Input>>;
 
 const MAX_ITER: usize = 5000;
 const TOL: f64 = 1e-9;
+const CHECKPOINT_EVERY: f64 = 60.0;
 
 /// What a fit minimises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize)]
@@ -137,6 +138,11 @@ pub struct FitOptions {
     #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = "Hardware")]
     pub device: Device,
 
+    /// The GPUs that share the array, by their numbers in `multiway devices` (by default the first,
+    /// and those like it for a large array)
+    #[arg(long, value_name = "N[,N…]", value_delimiter = ',', help_heading = "Hardware")]
+    pub gpus: Vec<usize>,
+
     /// The number format of the sweeps
     #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = "Hardware")]
     pub precision: Precision,
@@ -144,6 +150,28 @@ pub struct FitOptions {
     /// The number of CPU threads (by default one per core)
     #[arg(long, value_name = "N", help_heading = "Hardware")]
     pub threads: Option<usize>,
+
+    /// The most memory that the fit holds, on the host and on each GPU, as in 2GiB. A file or an
+    /// array that is larger is streamed (by default the limit is what is free)
+    #[arg(long, value_name = "SIZE", value_parser = bytes, help_heading = "Hardware")]
+    pub memory: Option<usize>,
+
+    /// Keep the fit's progress in this file, and go on from it if it is there (by default the
+    /// output's name with .checkpoint added)
+    #[arg(long, value_name = "FILE", help_heading = "Search")]
+    #[serde(skip)]
+    pub checkpoint: Option<PathBuf>,
+
+    /// The time between two checkpoints
+    #[arg(long, value_name = "SECONDS", default_value_t = CHECKPOINT_EVERY, help_heading = "Search")]
+    #[serde(skip)]
+    pub checkpoint_every: f64,
+}
+
+fn bytes(text: &str) -> Result<usize, String> {
+    let size = text.trim().parse::<bytesize::ByteSize>().ok().filter(|size| size.as_u64() > 0);
+    size.map(|size| size.as_u64() as usize)
+        .ok_or_else(|| "give a size such as 512MiB or 2GB".into())
 }
 
 impl FitOptions {
@@ -258,6 +286,7 @@ impl FitOptions {
             max_iterations: self.max_iter,
             tolerance: self.tol,
             device: self.device,
+            gpus: self.gpus.clone(),
             precision: self.precision,
         };
         Ok((excluded, settings))
@@ -288,8 +317,12 @@ impl From<ModelOptions> for FitOptions {
             max_iter: MAX_ITER,
             tol: TOL,
             device: Device::default(),
+            gpus: Vec::new(),
             precision: Precision::default(),
             threads: None,
+            memory: None,
+            checkpoint: None,
+            checkpoint_every: CHECKPOINT_EVERY,
         }
     }
 }

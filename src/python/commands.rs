@@ -5,63 +5,15 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArrayDyn};
-use pyo3::exceptions::{PyBaseException, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::convert::{Cells, Data, json, parse};
+use super::convert::{json, parse};
 use super::model::Handle;
 use super::threads;
+use crate::PRESETS;
 use crate::devices::Listing;
 use crate::io::{Format, SimulationFiles, check_output, write_npy};
-use crate::{Dense, FitOptions, ForMode, Init, Input, PRESETS};
-
-/// What a fit takes from memory instead of flags.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Extras<'py> {
-    start: Option<PyRef<'py, Handle>>,
-    /// As JSON.
-    names: Option<String>,
-    weights: Option<Cells<'py>>,
-    /// Each with its keyword and its mode.
-    matrices: Vec<(String, String, PyReadonlyArrayDyn<'py, f64>)>,
-}
-
-/// The model, and the exception that interrupted the fit, if one did.
-#[pyfunction]
-pub fn fit(
-    data: Data<'_>,
-    flags: Vec<String>,
-    extras: Extras<'_>,
-    output: Option<PathBuf>,
-    show: &Bound<'_, PyAny>,
-) -> PyResult<(Handle, Option<Py<PyBaseException>>)> {
-    let Extras { start, names, weights, matrices } = extras;
-    let mut options: FitOptions = parse(flags)?;
-    if let Some(start) = start {
-        options.init = Init::Model(Box::new(start.0.clone()));
-    }
-    for (keyword, mode, matrix) in matrices {
-        let input = Input::from(matrix.as_array().to_owned());
-        match keyword.as_str() {
-            "fixed" => options.fixed.push(ForMode::new(mode, input)),
-            "span" => options.span.push(ForMode::new(mode, input)),
-            _ => options.core_pattern = Some(input),
-        }
-    }
-    let names = names
-        .as_deref()
-        .map(serde_json::from_str)
-        .transpose()
-        .map_err(|error| PyValueError::new_err(error.to_string()))?;
-    let inputs: Vec<_> = options.files().chain(data.path()).collect();
-    output.iter().try_for_each(|output| check_output(output, &inputs))?;
-    let (model, interruption) = data.with_weighted(weights, |dense| {
-        let dense = names.into_iter().try_fold(dense, Dense::with_names)?;
-        threads::watch(show, |monitor| crate::fit_with(dense, &options, monitor))
-    })?;
-    Ok((Handle(model), interruption.map(|error| error.into_value(show.py()))))
-}
 
 #[pyfunction]
 pub fn simulate<'py>(
@@ -101,6 +53,11 @@ pub fn save_array(path: PathBuf, array: Numbers<'_>, inputs: Vec<PathBuf>) -> Py
         Numbers::Reals(array) => write_npy(&path, array.as_array()),
         Numbers::Labels(array) => write_npy(&path, array.as_array()),
     }?)
+}
+
+#[pyfunction]
+pub fn available_memory() -> Option<usize> {
+    crate::memory::available()
 }
 
 #[pyfunction]

@@ -17,7 +17,7 @@ pub struct Cells<'py>(PyReadonlyArray1<'py, u8>, String, Vec<usize>, Vec<usize>)
 impl Cells<'_> {
     pub fn dense(&self) -> PyResult<Dense<'_>> {
         let Self(bytes, descriptor, shape, modes) = self;
-        Dense::from_bytes(bytes.as_slice()?, descriptor, shape, modes.clone())
+        Dense::from_bytes((bytes.as_slice()?, None), descriptor, shape, modes.clone())
             .map_err(PyValueError::new_err)
     }
 }
@@ -94,7 +94,11 @@ impl From<Error> for PyErr {
             // The kind picks the subclass, such as FileNotFoundError.
             Error::File { source, .. } => std::io::Error::new(source.kind(), message).into(),
             Error::Format { .. } => PyOSError::new_err(message),
-            Error::Memory { .. } => PyMemoryError::new_err(message),
+            Error::Worker(cause) => match cause.downcast::<Self>() {
+                Ok(exception) => *exception,
+                Err(_) => PyRuntimeError::new_err(message),
+            },
+            Error::Memory { .. } | Error::MemoryLimit { .. } => PyMemoryError::new_err(message),
             Error::Device(_) => PyRuntimeError::new_err(message),
             _ => PyValueError::new_err(message),
         }

@@ -26,7 +26,7 @@ pub enum Operand<'py> {
 }
 
 enum Host<'a> {
-    Reals(Dense<'a>),
+    Reals(Box<Dense<'a>>),
     Labels(&'a [u32], usize),
 }
 
@@ -44,7 +44,7 @@ pub fn kernel<'py>(
     let mut hosts = Vec::new();
     for operand in &operands {
         hosts.push(match operand {
-            Some(Operand::Reals(cells)) => Some(Host::Reals(cells.dense()?)),
+            Some(Operand::Reals(cells)) => Some(Host::Reals(cells.dense()?.into())),
             Some(Operand::Labels(labels, clusters)) => {
                 Some(Host::Labels(labels.as_slice()?, *clusters))
             }
@@ -106,14 +106,14 @@ fn run(
     });
     let factors: Vec<_> = factors.collect();
     let source = Source::new(x);
-    let array = || Array::load(backend, &source, usize::MAX, storage);
+    let array = || Array::load(backend, &source, storage.into());
     let whole = || backend.upload(owned(x, backend.real())?);
     let list = |values: Vec<f64>| Block::new(&[values.len()], values);
     match (name, &blocks[..]) {
         ("khatri_rao", _) => {
             Array::khatri_rao(backend, &blocks, usize::MAX)?.into_host_block()?.into_owned()
         }
-        ("unfold", []) => Array::load(backend, &source, usize::MAX, Storage::Contiguous)?
+        ("unfold", []) => Array::load(backend, &source, Storage::Contiguous.into())?
             .unfold(mode)?
             .into_host_block()?
             .into_owned(),

@@ -1,7 +1,9 @@
 //! The native half of the Python package: convert, release the GIL, call.
 
+mod cluster;
 mod commands;
 mod convert;
+mod fit;
 mod kernels;
 mod model;
 mod threads;
@@ -9,9 +11,13 @@ mod threads;
 #[pyo3::pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
-    use super::commands::{bench, devices, fit, main, models, save_array, simulate};
+    use super::cluster::Chunk;
+    #[pymodule_export]
+    use super::commands::{available_memory, bench, devices, main, models, save_array, simulate};
     #[pymodule_export]
     use super::convert::in_keywords;
+    #[pymodule_export]
+    use super::fit::{fit, run_errand};
     #[pymodule_export]
     use super::kernels::kernel;
     #[pymodule_export]

@@ -1,5 +1,6 @@
 //! Runs work without the GIL, on threads that belong to this process.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
@@ -14,22 +15,26 @@ use crate::{Monitor, Progress, Result};
 /// How often the calling thread looks for signals and shows the progress.
 const POLL: Duration = Duration::from_millis(100);
 
-/// A forked child has none of its parent's threads, and so starts a pool of its own. The lock is
+/// This process's pool of so many `threads`. With 0, it is the one that fits run on.
+///
+/// A forked child has none of its parent's threads, and so starts pools of its own. The lock is
 /// taken only under the GIL, which a fork holds too.
-fn pool(_: Python<'_>) -> PyResult<&'static ThreadPool> {
-    static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
-    let mut known = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, pool)) = known.filter(|(process, _)| *process == std::process::id()) {
+pub fn pool(_: Python<'_>, threads: usize) -> PyResult<&'static ThreadPool> {
+    static POOLS: Mutex<BTreeMap<(u32, usize), &ThreadPool>> = Mutex::new(BTreeMap::new());
+    let (mut known, key) =
+        (POOLS.lock().unwrap_or_else(PoisonError::into_inner), (std::process::id(), threads));
+    if let Some(pool) = known.get(&key) {
         return Ok(pool);
     }
     let pool = ThreadPoolBuilder::new()
+        .num_threads(threads)
         .build()
         .map_err(|error| PyRuntimeError::new_err(format!("cannot start threads: {error}")))?;
-    Ok(known.insert((std::process::id(), Box::leak(Box::new(pool)))).1)
+    Ok(known.entry(key).or_insert(Box::leak(Box::new(pool))))
 }
 
 pub fn run<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
-    let pool = pool(py)?;
+    let pool = pool(py, 0)?;
     Ok(py.detach(|| pool.install(work))?)
 }
 
@@ -65,7 +70,7 @@ pub fn watch<T: Send>(
             show.call1(py, (progress.done, progress.planned, progress.to_string())).map(drop)
         })
     };
-    let (pool, mut interruption) = (pool(py)?, None);
+    let (pool, mut interruption) = (pool(py, 0)?, None);
     let outcome = py.detach(|| {
         let (sender, receiver) = mpsc::channel();
         pool.in_place_scope(|scope| {

@@ -3,9 +3,9 @@
 use ndarray::{Array1, Array2, ArrayD, ArrayView1, Axis};
 
 use super::grams::{Gram, profile_gram, squares};
-use super::rebuild::weighted_misfits;
+use super::rebuild::Fitted;
 use super::state::{Part, Solution, factors, weighted_matrices};
-use super::{Core, Mode, Reduced, Spec, UNASSIGNED};
+use super::{Core, Mode, Reduced, Spec, UNASSIGNED, site};
 use crate::backend::{Array, Decomposition};
 use crate::data::{Source, Survey};
 use crate::{Result, linalg};
@@ -239,7 +239,8 @@ impl Canonical {
     ) -> Result<f64> {
         let backend = data.backend();
         if survey.uneven {
-            return Ok(weighted_misfits(source, spec, &self.reduced, &self.core, 0)?.iter().sum());
+            let model = Fitted::new(spec, self.reduced.clone(), self.core.clone());
+            return Ok(site::misfits(source, &model, 0)?.iter().sum());
         }
         if spec.is_diagonal() {
             let matrices = weighted_matrices(backend, &self.reduced, self.core.view())?;

@@ -9,8 +9,9 @@ use super::state::{Part, Solution, Strategy, Task, factors};
 use super::{Mode, Reduced, settings, start};
 use crate::Result;
 use crate::backend::{Array, Backend, Cpu, Device};
+use crate::codec::digest;
 use crate::random::generator;
-use crate::search::{Effort, Outcome, Search};
+use crate::search::{Effort, Outcome, Place, Search};
 
 /// Each basis has twice the rank, and at least this many columns more than the rank.
 const SPARE_COLUMNS: usize = 6;
@@ -33,9 +34,16 @@ pub fn solve(task: Task<'_>, search: &Search<'_>) -> Result<Outcome<Solution>> {
         return Rowwise::new(task, search.effort).solve(search);
     };
     let mut random = generator(search.effort.seed, STREAM);
-    let bases = start::parts(&Task { modes: &modes, ..task }, true, &mut random)?;
+    let [bases_key, core_key, finish_key] =
+        ["bases", "core", "finish"].map(|stage| digest(&(search.key, stage)));
+    let bases = search.journal.once(
+        bases_key?,
+        || start::parts(&Task { modes: &modes, ..task }, true, &mut random),
+        |bases| Part::carry_all(task.backend(), bases, Place::Host),
+        |bases| Part::carry_all(task.backend(), &bases, Place::Device),
+    )?;
     let (Outcome { winner, runners_up, mut start_losses, .. }, discarded) =
-        on_core(task, search, &bases)?;
+        on_core(task, &Search { key: core_key?, ..*search }, &bases)?;
 
     let same = |a: f64, b: f64| (a - b).abs() <= 1e-6 * b + search.resolution();
     let mut optima = vec![winner];
@@ -54,8 +62,12 @@ pub fn solve(task: Task<'_>, search: &Search<'_>) -> Result<Outcome<Solution>> {
         max_iterations: search.effort.max_iterations - spent,
         ..search.effort
     };
-    let mut outcome = Rowwise::new(Task { given: &given, ..task }, effort)
-        .solve(&Search { effort, ..*search })?;
+    let mut outcome = Rowwise::new(Task { given: &given, ..task }, effort).solve(&Search {
+        effort,
+        key: finish_key?,
+        executor: None,
+        ..*search
+    })?;
 
     // Starts that met on the core share their finish.
     for loss in &mut start_losses {

@@ -3,20 +3,20 @@
 //! With the core concentrated out, each mode in turn solves a one-mode problem on the data
 //! compressed by the others: HOOI for components, and k-means for a partition.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use rand::seq::IndexedRandom;
+use serde::{Deserialize, Serialize};
 
 use super::factorial::Factorial;
 use super::one_mode::OneMode;
-use super::partials::{Contraction, Partials, Planner};
 use super::state::{Part, Solution, Strategy, Task, bases, factors};
 use super::{Mode, Reduced, Repairs, kmeans, lloyd, start, subspace};
 use crate::Result;
-use crate::backend::{Block, Decomposition, Factor, compress_block};
+use crate::backend::{Decomposition, Partials};
+use crate::codec::{decode, encode};
 use crate::random::Generator;
-use crate::search::Problem;
+use crate::search::{Place, Problem};
 
 pub struct Concentrated<'a> {
     pub task: Task<'a>,
@@ -24,7 +24,7 @@ pub struct Concentrated<'a> {
     pub factorial: Option<Factorial>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct State {
     parts: Vec<Part>,
     repairs: Repairs,
@@ -34,32 +34,10 @@ pub struct State {
     explained: Option<f64>,
 }
 
-pub struct Batch<'a> {
+pub struct Batch {
     state: State,
-    partials: Partials<'a>,
+    partials: Partials,
     lloyd: Option<lloyd::Memory>,
-}
-
-struct Bases<'a> {
-    task: &'a Task<'a>,
-    bases: Vec<Factor<'a>>,
-}
-
-impl Bases<'_> {
-    fn only(&self, axes: Range<usize>) -> Vec<Factor<'_>> {
-        let only = |(axis, &basis)| if axes.contains(&axis) { basis } else { Factor::Identity };
-        self.bases.iter().enumerate().map(only).collect()
-    }
-}
-
-impl Contraction for Bases<'_> {
-    fn first(&self, axes: Range<usize>) -> Result<Block<'static>> {
-        self.task.data.compress(&self.only(axes))
-    }
-
-    fn next(&self, partial: &Block<'_>, _: usize, axis: usize) -> Result<Block<'static>> {
-        compress_block(self.task.backend(), partial, &self.only(axis..axis + 1))
-    }
 }
 
 /// `modes` without the longest mode that has as many components as the rest of the core has
@@ -77,9 +55,9 @@ pub fn without_redundant_mode(modes: &[Mode], shape: &[usize], order: &[usize]) 
     modes
 }
 
-impl<'a> Problem for Concentrated<'a> {
+impl Problem for Concentrated<'_> {
     type State = State;
-    type Batch = Batch<'a>;
+    type Batch = Batch;
 
     fn start(&self, index: usize, random: &mut Generator) -> Result<State> {
         let task = &self.task;
@@ -102,34 +80,46 @@ impl<'a> Problem for Concentrated<'a> {
         Ok(State { parts, ..State::default() })
     }
 
-    fn join(&self, mut states: Vec<State>) -> Result<Batch<'a>> {
-        Ok(Batch {
-            state: states.remove(0),
-            partials: Partials::new(Planner::free(self.task)),
-            lloyd: None,
-        })
+    fn join(&self, mut states: Vec<State>) -> Result<Batch> {
+        Ok(Batch { state: states.remove(0), partials: self.task.tree(None), lloyd: None })
     }
 
-    fn member(&self, batch: &Batch<'a>, _: usize) -> Result<State> {
+    fn member(&self, batch: &Batch, _: usize) -> Result<State> {
         Ok(batch.state.clone())
     }
 
-    fn sweep(&self, Batch { state, partials, lloyd }: &mut Batch<'a>) -> Result<Vec<f64>> {
+    fn carry(&self, state: &State, to: Place) -> Result<State> {
+        Ok(State { parts: Part::carry_all(self.task.backend(), &state.parts, to)?, ..*state })
+    }
+
+    fn memo(&self, Batch { partials, lloyd, .. }: &Batch) -> Result<Vec<u8>> {
+        let lloyd = lloyd.as_ref().map(|memory| memory.carried(self.task.backend(), Place::Host));
+        encode(&(partials.recipe(), lloyd.transpose()?))
+    }
+
+    fn recall(&self, Batch { state, partials, lloyd }: &mut Batch, memo: &[u8]) -> Result<()> {
+        let (recipe, memory): (_, Option<lloyd::Memory>) = decode(memo)?;
+        *lloyd =
+            memory.map(|memory| memory.carried(self.task.backend(), Place::Device)).transpose()?;
+        partials.remake(self.task.data, recipe, &bases(&state.parts))
+    }
+
+    fn sweep(&self, Batch { state, partials, lloyd }: &mut Batch) -> Result<Vec<f64>> {
         let (task, mut decrease) = (&self.task, 0.0);
         let axes = task.axes(|mode| mode != Mode::Full && !state.solved);
         for &axis in &axes {
             if let Some(factorial) =
                 self.factorial.as_ref().filter(|_| task.modes[axis].is_components())
             {
-                partials.forget(axis);
+                partials.forget(task.data, axis);
                 decrease += factorial.improve(task.data, &mut state.parts)?;
                 continue;
             }
-            let points =
-                match partials.without(axis, &Bases { task, bases: bases(&state.parts) })? {
-                    Some((product, _)) => OneMode::formed(task.data, axis, product),
-                    None => OneMode::new(task, &state.parts, axis)?,
-                };
+            let product = partials.without(task.data, axis, &bases(&state.parts))?;
+            let points = match product {
+                Some(product) => OneMode::formed(task.data, axis, product),
+                None => OneMode::new(task, &state.parts, axis)?,
+            };
             let (part, gain, explained) = match &state.parts[axis] {
                 Part::Components(basis) => {
                     let step = subspace::improve(task, &points, basis, axes.len() == 1)?;
@@ -142,6 +132,7 @@ impl<'a> Problem for Concentrated<'a> {
                 }
                 Part::Full => continue,
             };
+            drop(points);
             (state.parts[axis], state.explained) = (part, explained);
             decrease += gain;
         }

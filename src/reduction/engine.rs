@@ -4,26 +4,38 @@ use std::time::Instant;
 
 use super::canonical::{Canonical, remainder};
 use super::factorial::Factorial;
-use super::job::Job;
+use super::job::{Exact, Job};
 use super::preprocess::{self, Request, Spread};
+use super::site::{self, Placement, Plan, Site};
 use super::state::Part;
 use super::{Model, Settings, Spec, Summary, blockwise, diagnosis, unobserved};
-use crate::backend::{self, Array, Backend, Device, Kind, Storage};
+use crate::backend::{Array, Storage};
 use crate::data::{Dense, Source, Survey};
-use crate::search::{Monitor, Outcome};
+use crate::search::{Executor, Journal, Monitor, Outcome};
 use crate::{Error, Result};
 
+/// The circumstances of a fit, none of which changes its result beyond rounding.
+#[derive(Clone, Copy)]
+pub struct Session<'a> {
+    pub plan: Plan,
+    pub monitor: &'a dyn Monitor,
+    pub journal: &'a Journal<'a>,
+    pub executor: Option<&'a dyn Executor>,
+}
+
 /// Fits one model.
-pub fn fit(data: &Dense<'_>, settings: &Settings, monitor: &dyn Monitor) -> Result<Model> {
+pub fn fit(data: &Dense<'_>, settings: &Settings, session: &Session<'_>) -> Result<Model> {
     let clock = Instant::now();
     settings.check(&data.shape())?;
-    let device = if settings.device == Device::Reference { Device::Reference } else { Device::Cpu };
-    let (host, source, mut warnings) =
-        (backend::open(device, Kind::F64)?, blanked(data, settings), Vec::new());
-    let survey = Survey::of(&source)?;
-    let dropped = unobserved::elements(&*host, &source, survey, &settings.spec, &mut warnings)?;
+    let placement =
+        Placement::exact(settings.device, session.plan, data.cell_count(), data.chunks().is_some());
+    let (host, source, mut warnings) = (&placement.open()?.0, blanked(data, settings), Vec::new());
+    let survey = site::survey_with_checksum(&source, session.journal.has_shelf())?;
+    let resumed =
+        session.journal.has_shelf() && session.journal.open(settings.fingerprint(data, survey)?)?;
+    let dropped = unobserved::elements(host, &source, survey, &settings.spec, &mut warnings)?;
     let mut model = if dropped.iter().all(Vec::is_empty) {
-        fit_observed(&*host, &source, survey, settings, monitor)?
+        fit_observed(host, &source, survey, settings, session)?
     } else {
         let (data, settings) = (data.without(&dropped), settings.without(&dropped));
         let too_few = |error| {
@@ -31,10 +43,11 @@ pub fn fit(data: &Dense<'_>, settings: &Settings, monitor: &dyn Monitor) -> Resu
         };
         settings.spec.check(&data.shape()).map_err(too_few)?;
         let source = blanked(&data, &settings);
-        fit_observed(&*host, &source, Survey::of(&source)?, &settings, monitor)?.with_gaps(&dropped)
+        fit_observed(host, &source, site::survey(&source)?, &settings, session)?.with_gaps(&dropped)
     };
     (model.names, model.preprocessing.blanked) =
         (data.names().map(Vec::from), settings.blanked.clone());
+    model.summary.resumed = resumed;
     model.summary.warnings.splice(..0, warnings);
     (model.summary.missing_cells, model.summary.seconds) =
         (survey.missing, clock.elapsed().as_secs_f64());
@@ -47,24 +60,25 @@ fn blanked<'a>(data: &'a Dense<'a>, settings: &Settings) -> Source<'a> {
 
 /// Fits data in which every element has an observed cell.
 fn fit_observed(
-    host: &dyn Backend,
+    host: &Site,
     raw: &Source<'_>,
     mut survey: Survey,
     settings: &Settings,
-    monitor: &dyn Monitor,
+    session: &Session<'_>,
 ) -> Result<Model> {
     let mut warnings = Vec::new();
     let request = Request { center: &settings.center, scale: &settings.scale, known: None, survey };
     let preprocessing = preprocess::estimate(host, raw, &request, &mut warnings)?;
     let (data, source) = (raw.data(), raw.after(&preprocessing));
     if !preprocessing.is_empty() {
-        survey = Survey::of(&source)?;
+        survey = site::survey(&source)?;
     }
-    let job = Job::new(settings, &source, survey, monitor)?;
+    let job = Job::new(settings, &source, survey, session)?;
     let (exact, spec) = (job.load(host, &source, Storage::Lean)?, &job.spec);
-    let spread = Spread::of(&exact, &source, survey, spec)?;
+    let spread = Spread::of(host, &exact, &source, survey, spec)?;
 
-    let (outcome, summary) = job.search_where_best(host, &exact, &spread)?;
+    let (outcome, summary) =
+        job.search_where_best(Exact { site: host, array: &exact, spread: &spread })?;
     let Outcome { winner, mut start_losses, resolution, interrupted, .. } = outcome;
     let (best, repairs, squares) = (winner.loss, winner.state.repairs, survey.squares());
     let known = winner.state.loss.and_then(|loss| remainder(squares, squares - loss));

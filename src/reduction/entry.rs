@@ -11,7 +11,7 @@ use crate::{Error, Result};
 const MAX_PENALTY: f64 = 1e9;
 
 /// How one mode is reduced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     /// Not reduced.
     Full,

@@ -7,7 +7,7 @@ use super::{Mode, Reduced};
 use crate::linalg;
 
 /// AᵀA of one mode.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub enum Gram {
     #[default]
     Identity,

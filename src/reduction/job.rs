@@ -4,17 +4,16 @@ use super::blockwise::{self, Blockwise, Weights};
 use super::concentrated::{Concentrated, without_redundant_mode};
 use super::factorial::Factorial;
 use super::preprocess::Spread;
-use super::state::{Solution, Strategy, Task};
+use super::site::{self, Placement, Site, Usage};
+use super::state::{self, Solution, Strategy, Task};
 use super::subspace::WHOLE_GRAM_SIZE;
-use super::{Core, Known, Mode, Model, Repairs, Settings, Spec, Summary, compression};
-use crate::backend::{Array, Backend, Device, Kind, Placement, Precision, Storage};
+use super::{Core, Known, Mode, Model, Repairs, Session, Settings, Spec, Summary, compression};
+use crate::backend::{Array, Cpu, Device, Kind, Precision, Storage};
+use crate::codec::digest;
 use crate::data::{Source, Survey, View, distinct_elements};
-use crate::search::{Effort, Monitor, Outcome, Run, Search, Stop};
-use crate::{Error, Result, memory};
+use crate::search::{Effort, Occasion, Outcome, Run, Search, Stop};
+use crate::{Error, Result};
 
-/// A partial product may take the data's size over the first number, and the second in bytes more.
-const BUDGET: (usize, usize) = (16, 8 << 20);
-const TREE_BUDGET: (usize, usize) = (6, 16 << 20);
 /// Converting the data takes as long as f32 saves in about this many sweeps.
 const COPY_SWEEPS: usize = 20;
 /// Variation below this share of the sum of squares is too fine for a search in f32.
@@ -23,13 +22,19 @@ const F32_VARIATION: f64 = 1e-5;
 const F32_LOSS: f64 = 1e-3;
 /// Below this share, f32 cannot tell which start is the best, and all run again in f64.
 const F32_RANKING: f64 = 1e-9;
+/// Likewise for a search on data in f16.
+const F16_RANKING: f64 = 1e-5;
+/// Where memory is short or the data are far away, a start takes at most so many cells from them.
+const START_CELLS: usize = 1 << 21;
+/// The journal's entry for the number format of the search.
+const FORMAT_KEY: u64 = 0;
 
 /// A checked fit of preprocessed data, by axis.
 pub struct Job<'a> {
     settings: &'a Settings,
     source: &'a Source<'a>,
     survey: Survey,
-    monitor: &'a dyn Monitor,
+    session: &'a Session<'a>,
     pub spec: Spec,
     known: Known,
     /// Whether constraints or weights call for a regression per factor.
@@ -37,6 +42,14 @@ pub struct Job<'a> {
     /// The modes that the search reduces.
     modes: Vec<Mode>,
     pub order: Vec<usize>,
+}
+
+/// The data in f64 on the host, and what is known of them from there.
+#[derive(Clone, Copy)]
+pub struct Exact<'a> {
+    pub site: &'a Site,
+    pub array: &'a Array<'a>,
+    pub spread: &'a Spread,
 }
 
 /// Data far from 1 are scaled, but a binary core cannot follow.
@@ -51,13 +64,15 @@ impl<'a> Job<'a> {
         settings: &'a Settings,
         source: &'a Source<'a>,
         survey: Survey,
-        monitor: &'a dyn Monitor,
+        session: &'a Session<'a>,
     ) -> Result<Self> {
         let (order, mut modes) =
             (source.data().axes(), source.data().by_axis(settings.spec.modes.clone()));
         for (mode, &axis) in order.iter().enumerate() {
             if let Mode::Partition(clusters) = modes[axis] {
-                let distinct = distinct_elements(source, axis, clusters);
+                let distinct = distinct_elements(source.extents(), (axis, clusters), |region| {
+                    site::cells(source, region)
+                })?;
                 if distinct < clusters {
                     return Err(Error::TooFewDistinct { mode, distinct, clusters });
                 }
@@ -81,120 +96,138 @@ impl<'a> Job<'a> {
         }
         let known = settings.known.by_axis(data, spec)?;
         let spec = spec.by_axis(data).with_penalties_times(survey.mean_weight(data.cell_count()));
-        Ok(Self { settings, source, survey, monitor, spec, known, blockwise, modes, order })
+        Ok(Self { settings, source, survey, session, spec, known, blockwise, modes, order })
     }
 
     fn cells(&self) -> usize {
         self.source.data().cell_count()
     }
 
-    fn budget(&self, backend: &dyn Backend, (share, bytes): (usize, usize)) -> usize {
-        (self.cells() / share + bytes / backend.real().bytes()).min(backend.block_limit())
-    }
-
-    /// What to keep of the data for sweeps in `real`.
-    fn storage(&self, real: Kind) -> Storage {
+    /// What to keep of the data for sweeps at this site.
+    fn storage(&self, site: &Site) -> Storage {
+        let narrowed = site.backend().real() == Kind::F32 && self.repays_a_copy();
         match self.settings.precision {
+            _ if site.halved => Storage::Packed(Kind::F16),
             Precision::F16 => Storage::Packed(Kind::F16),
-            Precision::Auto if real == Kind::F32 && self.repays_a_copy() => Storage::Converted,
+            Precision::Auto if narrowed => Storage::Converted,
+            _ if self.source.data().is_streamed() => Storage::Converted,
             _ => Storage::Lean,
         }
     }
 
-    /// Whether a copy in f32 takes half the data's memory, and enough passes will read it.
-    fn repays_a_copy(&self) -> bool {
+    /// Whether enough passes will read the data to repay converting them.
+    fn has_many_passes(&self) -> bool {
         let sized = self.modes.iter().zip(self.source.extents());
         let reduced: Vec<_> = sized.filter(|(mode, _)| **mode != Mode::Full).collect();
-        self.source.data().cell_bytes() == 8
-            && self.settings.max_iterations >= COPY_SWEEPS
+        self.settings.max_iterations >= COPY_SWEEPS
             && (self.blockwise
                 || !matches!(reduced[..], [(Mode::Components(_), ..=WHOLE_GRAM_SIZE)]))
-            && memory::require("a copy", 4.0 * self.cells() as f64).is_ok()
     }
 
-    /// Cuts the data into slabs if a first partial product of the whole would pass the budget.
+    /// Whether a copy in f32 takes half the data's memory, has room, and will be read often.
+    fn repays_a_copy(&self) -> bool {
+        let (data, plan) = (self.source.data(), self.session.plan);
+        let (plan, cells) = match data.chunks().map(|chunks| chunks.cluster) {
+            Some(cluster) => {
+                (plan.for_chunk(1.0, cluster.spare_bytes()), self.cells() / cluster.workers())
+            }
+            None => (plan, self.cells()),
+        };
+        data.cell_bytes() == 8
+            && self.has_many_passes()
+            && plan.on_host(&Cpu::<f32>::new(), cells).spare() >= 4 * cells
+    }
+
     pub fn load<'b>(
         &self,
-        backend: &'b dyn Backend,
+        site: &'b Site,
         source: &Source<'b>,
         storage: Storage,
     ) -> Result<Array<'b>> {
-        let shares = self
-            .spec
-            .modes
-            .iter()
-            .zip(source.extents())
-            .filter_map(|(mode, &size)| Some(mode.rank()? as f64 / size as f64));
-        let mut shares: Vec<f64> = shares.collect();
-        shares.sort_by(f64::total_cmp);
-        // While the mode that shrinks most is updated, the next best is compressed first.
-        let first_product = shares.get(1).map_or(0.0, |share| share * self.cells() as f64);
-        let cut =
-            !self.spec.is_diagonal() && first_product > self.budget(backend, TREE_BUDGET) as f64;
-        Array::load(
-            backend,
-            &source.view(if self.survey.uneven { View::Weighted } else { View::Cells }),
-            if cut { self.budget(backend, BUDGET) } else { usize::MAX },
-            storage,
-        )
+        let shared =
+            self.spec.modes.iter().find_map(|mode| mode.rank()).filter(|_| self.spec.is_diagonal());
+        let sweeps = Some(state::sweeps(&self.modes, &self.order, shared));
+        let view = if self.survey.uneven { View::Weighted } else { View::Cells };
+        site.load(&source.view(view), Usage { storage, sweeps })
     }
 
-    /// Searches on the device that the settings choose, and on the CPU if `auto`'s GPU fails.
-    pub fn search_where_best(
-        &self,
-        host: &dyn Backend,
-        exact: &Array<'_>,
-        spread: &Spread,
-    ) -> Result<(Outcome<Solution>, Summary)> {
-        let Settings { device, precision, .. } = *self.settings;
-        let placement = Placement {
+    fn placement(&self, spread: &Spread) -> Result<Placement<'a>> {
+        let (&Settings { device, precision, .. }, data) = (self.settings, self.source.data());
+        let is_f64 =
+            data.native::<f64>().is_some() || (!data.is_in_memory() && data.cell_bytes() == 8);
+        Ok(Placement {
             device,
+            gpus: &self.settings.gpus,
             precision,
+            plan: self.session.plan,
             cells: self.cells(),
-            stays_in_f64: self.source.data().native::<f64>().is_some() && !self.repays_a_copy(),
+            columns: self.modes.iter().filter_map(|mode| mode.rank()).max().unwrap_or(1),
+            stays_in_f64: is_f64 && !self.repays_a_copy(),
             needs_f64: self.spec.factorial
                 || is_beyond_f32(&self.spec, self.survey)
                 || (spread.removable.is_none()
                     && spread.squares < F32_VARIATION * self.survey.squares()),
-        };
-        let (backend, device_reason) = placement.open()?;
-        let searched = match self.search_and_finish(&*backend, host, exact, spread) {
-            Err(Error::Device(failure)) if device == Device::Auto => {
-                let (cpu, _) = Placement { device: Device::Cpu, ..placement }.open()?;
-                let (outcome, summary) = self.search_and_finish(&*cpu, host, exact, spread)?;
-                let cause = failure.split(';').next().map(String::from);
-                return Ok((outcome, Summary { device_reason: cause, ..summary }));
+            may_halve: precision == Precision::Auto
+                && self.spec.core != Core::Binary
+                && self.has_many_passes(),
+            in_chunks: data.chunks().is_some(),
+            begun_in: self.session.journal.recall(FORMAT_KEY)?,
+        })
+    }
+
+    /// Searches on the devices that the settings choose. If `auto`'s GPU fails, the CPU goes on
+    /// from the journal's last entry.
+    pub fn search_where_best(&self, exact: Exact<'_>) -> Result<(Outcome<Solution>, Summary)> {
+        let placement = self.placement(exact.spread)?;
+        let (site, device_reason) = placement.open()?;
+        match self.search_and_finish(&site, exact) {
+            Err(Error::Device(failure)) if placement.device == Device::Auto => {
+                drop(site);
+                let (cpu, _) =
+                    Placement { device: Device::Cpu, ..self.placement(exact.spread)? }.open()?;
+                let ((outcome, mut summary), cause) =
+                    (self.search_and_finish(&cpu, exact)?, Error::cause(&failure));
+                summary.warnings.push(format!("the fit went on with the CPU: {cause}"));
+                Ok((outcome, Summary { device_reason: Some("the GPU failed".into()), ..summary }))
             }
-            searched => searched?,
-        };
-        Ok((searched.0, Summary { device_reason, ..searched.1 }))
+            searched => {
+                searched.map(|(outcome, summary)| (outcome, Summary { device_reason, ..summary }))
+            }
+        }
     }
 
     fn search_and_finish(
         &self,
-        backend: &dyn Backend,
-        host: &dyn Backend,
-        exact: &Array<'_>,
-        spread: &Spread,
+        site: &Site,
+        exact: Exact<'_>,
     ) -> Result<(Outcome<Solution>, Summary)> {
-        let effort =
+        let (backend, journal) = (site.backend(), self.session.journal);
+        if site.has_gpu() {
+            journal.guard();
+        }
+        if journal.wants(Occasion::Milestone) {
+            journal.note(FORMAT_KEY, &(backend.real(), site.halved), Occasion::Milestone)?;
+        }
+        let mut effort =
             self.settings.effort(&self.modes, self.blockwise, self.cells(), backend.device());
+        effort.parallel &= site.is_single() && !site.room.is_tight;
         let given = self.settings.given.as_ref().map(|model| self.solution_of(model));
-        let (mut outcome, squares) = self.search(backend, exact, spread, effort, given)?;
+        let (mut outcome, squares) = self.search("search", site, exact, effort, given)?;
+        let ((device, device_name), log) = (site.device(), site.log().clone());
+        let halved = self.storage(site) == Storage::Packed(Kind::F16);
         let mut summary = Summary {
-            device: backend.device(),
-            device_name: backend.name(),
-            precision: if self.settings.precision == Precision::F16 {
-                Precision::F16
-            } else {
-                backend.real().into()
-            },
-            device_peak_bytes: backend.peak_bytes(),
+            device,
+            device_name,
+            precision: if halved { Precision::F16 } else { backend.real().into() },
+            device_peak_bytes: site.peak_bytes(),
+            streamed: log.streamed,
+            warnings: log.warnings.into_iter().collect(),
             ..Summary::default()
         };
 
         let winner = &outcome.winner;
-        let trusted = winner.stop == Stop::Tolerance
+        let trusted = !halved
+            && winner.stop == Stop::Tolerance
             && winner.loss > F32_LOSS * squares
             && winner.state.repairs.regularised_solves == 0;
         let rough = self.settings.precision == Precision::Auto && backend.real() == Kind::F32;
@@ -203,9 +236,9 @@ impl<'a> Job<'a> {
         }
         let (spent, repairs) = (winner.iterations, winner.state.repairs);
         let given = Some(winner.state.clone());
-        if winner.loss < F32_RANKING * squares {
+        if winner.loss < squares * if halved { F16_RANKING } else { F32_RANKING } {
             // The winner takes the place of the first start.
-            let (again, _) = self.search(host, exact, spread, effort, given)?;
+            let (again, _) = self.search("again", exact.site, exact, effort, given)?;
             summary.finishing_iterations = again.winner.iterations;
             return Ok((again, summary));
         }
@@ -215,7 +248,7 @@ impl<'a> Job<'a> {
         }
         let max_iterations = effort.max_iterations - spent;
         let effort = Effort { starts: 1, patience: 0, max_iterations, ..effort };
-        let (finish, _) = self.search(host, exact, spread, effort, given)?;
+        let (finish, _) = self.search("finish", exact.site, exact, effort, given)?;
         let Run { state, iterations, stop, .. } = finish.winner;
         outcome.winner = Run {
             state: Solution { repairs, ..state },
@@ -227,16 +260,17 @@ impl<'a> Job<'a> {
         Ok((outcome, summary))
     }
 
-    /// Runs the starts on one back end. Also returns the sum of squares that they worked on.
+    /// Runs the starts at one site. Also returns the sum of squares that they worked on.
     fn search(
         &self,
-        backend: &dyn Backend,
-        exact: &Array<'_>,
-        spread: &Spread,
+        stage: &str,
+        site: &Site,
+        Exact { array: exact, spread, .. }: Exact<'_>,
         effort: Effort,
         mut given: Option<Solution>,
     ) -> Result<(Outcome<Solution>, f64)> {
-        let (epsilon, storage) = (backend.real().epsilon(), self.storage(backend.real()));
+        let (backend, room) = (site.backend(), &site.room);
+        let (epsilon, storage) = (backend.real().epsilon(), self.storage(site));
         let halved = storage == Storage::Packed(Kind::F16);
         let (mut source, mut squares, mut changed) =
             (self.source.clone(), self.survey.squares(), false);
@@ -262,10 +296,15 @@ impl<'a> Job<'a> {
         }
         let reusable = !changed
             && unit == 1.0
+            && site.is_single()
+            && storage == Storage::Lean
             && backend.device() == exact.backend().device()
             && backend.real() == Kind::F64;
         let source = source.times(unit.recip());
-        let loaded = if reusable { None } else { Some(self.load(backend, &source, storage)?) };
+        // Where not all can stay, a bit for each weight saves the most.
+        let weights =
+            self.survey.uneven.then(|| Weights::load(site, &source, &self.spec)).transpose()?;
+        let loaded = if reusable { None } else { Some(self.load(site, &source, storage)?) };
 
         given.iter_mut().flat_map(|given| &mut given.core).for_each(|core| *core /= unit);
         let task = Task {
@@ -273,14 +312,24 @@ impl<'a> Job<'a> {
             modes: &self.modes,
             order: &self.order,
             squares: squares / unit / unit,
-            budget: self.budget(backend, BUDGET),
-            tree_budget: self.budget(backend, TREE_BUDGET),
+            budget: room.product,
+            tree_budget: room.tree,
+            start_budget: if room.is_tight || !site.is_single() {
+                START_CELLS.min(room.product)
+            } else {
+                usize::MAX
+            },
             discarded: 0.0,
             start: self.settings.start,
             given: given.as_slice(),
         };
-        let search = Search { effort, monitor: self.monitor, squares: task.squares, epsilon };
-        let mut outcome = self.solve(task, &source, unit, &search)?;
+        let Session { monitor, journal, executor, .. } = *self.session;
+        // An entry is of use only in the same numbers.
+        let key = digest(&(stage, backend.real(), halved, changed, unit))?;
+        let search =
+            Search { effort, monitor, journal, key, executor, squares: task.squares, epsilon };
+        let weighted = weights.as_ref().map(|weights| (&source, weights));
+        let mut outcome = self.solve(task, weighted, unit, &search)?;
         if let Some(core) = &mut outcome.winner.state.core {
             *core *= unit;
             means.into_iter().for_each(|means| *core += means);
@@ -294,21 +343,18 @@ impl<'a> Job<'a> {
         Ok((outcome, squares))
     }
 
-    /// Picks the strategy. The task's data are those of `source`, which are in this `unit`.
+    /// Picks the strategy. The task's data are in this `unit`.
     fn solve(
         &self,
         task: Task<'_>,
-        source: &Source<'_>,
+        weighted: Option<(&Source<'_>, &Weights<'_>)>,
         unit: f64,
         search: &Search<'_>,
     ) -> Result<Outcome<Solution>> {
-        let Self { spec, known, monitor, survey, .. } = self;
+        let Self { spec, known, survey, .. } = self;
         if self.blockwise {
-            let weights =
-                survey.uneven.then(|| Weights::load(task.backend(), source, spec)).transpose()?;
-            let weighted = weights.as_ref().map(|weights| (source, weights));
             let root_mean_square = survey.root_mean_square() / unit;
-            Blockwise { task, spec, known, weighted, root_mean_square, monitor: *monitor }
+            Blockwise { task, spec, known, weighted, root_mean_square, monitor: search.monitor }
                 .solve(search)
         } else if spec.is_diagonal() {
             compression::solve(task, search)

@@ -6,12 +6,14 @@
 use std::sync::Arc;
 
 use ndarray::{Array1, Array2, Axis};
+use serde::{Deserialize, Serialize};
 
 use super::one_mode::OneMode;
-use super::state::Partition;
+use super::state::{Partition, carry};
 use super::{Repairs, distances, kmeans};
 use crate::Result;
-use crate::backend::{Block, Bounds, Query};
+use crate::backend::{Backend, Block, Bounds, Query};
+use crate::search::Place;
 
 /// In the first steps the centres move too far for bounds to hold.
 const UNBOUNDED_STEPS: usize = 2;
@@ -19,6 +21,7 @@ const UNBOUNDED_STEPS: usize = 2;
 const REMEMBERED_CELLS: usize = 1 << 16;
 
 /// What one step leaves for the next on the same points.
+#[derive(Serialize, Deserialize)]
 pub struct Memory {
     steps: usize,
     /// Each cluster's sum, and its greatest size since that was added up afresh.
@@ -28,6 +31,7 @@ pub struct Memory {
 }
 
 /// Each point's slack about `centres`, and its squared distance from `origin`.
+#[derive(Serialize, Deserialize)]
 struct Slack {
     origin: Array1<f64>,
     centres: Array2<f64>,
@@ -61,11 +65,12 @@ pub fn improve(
         },
     };
     let centres = &sums / &old.divisors();
-    if steps == UNBOUNDED_STEPS && backend.uses_bounds() {
+    if steps == UNBOUNDED_STEPS && points.stored().uses_bounds() {
         bounds = Some(Slack::new(points, &centres)?);
     }
 
-    let bounds = bounds.filter(|_| !distances::is_blurred(points, &centres));
+    let bounds = bounds
+        .filter(|_| points.stored().uses_bounds() && !distances::is_blurred(points, &centres));
     let mut nearest = match &bounds {
         None => distances::nearest(points, &centres, &old.labels, false)?,
         Some(Slack { origin, centres: before, squares, slack }) => {
@@ -109,6 +114,17 @@ pub fn improve(
 
 fn fresh_sums(points: &OneMode<'_>, partition: &Partition) -> Result<Array2<f64>> {
     points.read_rows(&points.reduce(partition.factor())?)
+}
+
+impl Memory {
+    pub fn carried(&self, backend: &dyn Backend, to: Place) -> Result<Self> {
+        let bounds = self.bounds.as_ref().map(|Slack { origin, centres, squares, slack }| {
+            let (squares, slack) = (carry(backend, squares, to)?, carry(backend, slack, to)?);
+            Ok(Slack { origin: origin.clone(), centres: centres.clone(), squares, slack })
+        });
+        let (sums, largest) = (self.sums.clone(), self.largest.clone());
+        Ok(Self { steps: self.steps, sums, largest, bounds: bounds.transpose()? })
+    }
 }
 
 impl Slack {

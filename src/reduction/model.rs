@@ -15,7 +15,7 @@ use crate::{Error, Result, linalg};
 pub const UNASSIGNED: u32 = u32::MAX;
 
 /// What a model says about the elements of one mode.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reduced {
     /// Nothing: the mode is not reduced.
     Full,
@@ -113,7 +113,11 @@ pub struct Summary {
     pub precision: Precision,
     /// The most bytes of a GPU's memory that the search held at once.
     pub device_peak_bytes: Option<usize>,
-    /// The time of the whole fit.
+    /// The share of the array that came from the disk, or crossed to a GPU, in every pass.
+    pub streamed: f64,
+    /// Whether the fit went on from a checkpoint.
+    pub resumed: bool,
+    /// The time of the whole fit, or of its part since the checkpoint.
     pub seconds: f64,
     /// What the winning start had to mend.
     pub repairs: Repairs,

@@ -3,10 +3,11 @@
 use ndarray::{Array1, Array2, ArrayD};
 
 use super::canonical::remainder;
+use super::site::{self, Site};
 use super::state::{Part, factors};
 use super::{Spec, blockwise};
 use crate::Result;
-use crate::backend::{Array, Backend, Decomposition, Storage};
+use crate::backend::{Array, Decomposition, Storage};
 use crate::data::{Preprocessing, Region, Source, Survey, View};
 
 /// Scaling one mode disturbs the others, and so does centring where cells are missing. Several are
@@ -37,7 +38,13 @@ pub struct Spread {
 
 impl Spread {
     /// `spec` is by axis. If the cells of `source` all count alike, `exact` holds them.
-    pub fn of(exact: &Array<'_>, source: &Source<'_>, survey: Survey, spec: &Spec) -> Result<Self> {
+    pub fn of(
+        site: &Site,
+        exact: &Array<'_>,
+        source: &Source<'_>,
+        survey: Survey,
+        spec: &Spec,
+    ) -> Result<Self> {
         let (backend, modes) = (exact.backend(), &spec.modes);
         let partitions: Vec<usize> =
             (0..modes.len()).filter(|&axis| modes[axis].is_partition()).collect();
@@ -45,9 +52,9 @@ impl Spread {
             return Ok(Self { squares: survey.centered_squares, removable: None });
         }
         let (means, squares) = if survey.uneven {
-            let means = weighted_means(backend, source, &partitions)?
+            let means = weighted_means(site, source, &partitions)?
                 .mapv_into(|mean| if mean.is_nan() { 0.0 } else { mean });
-            let squares = Survey::of(&source.clone().minus(means.view()))?.squares();
+            let squares = site::survey(&source.clone().minus(means.view()))?.squares();
             (means, squares)
         } else {
             let parts = single_clusters(exact, &partitions)?;
@@ -80,22 +87,14 @@ fn means(array: &Array<'_>, axes: &[usize]) -> Result<ArrayD<f64>> {
     array.backend().read(&array.core_regression(&factors(&single_clusters(array, axes)?))?)
 }
 
-fn lean<'a>(backend: &'a dyn Backend, source: &Source<'a>) -> Result<Array<'a>> {
-    Array::load(backend, source, usize::MAX, Storage::Lean)
-}
-
-pub fn weights<'a>(backend: &'a dyn Backend, source: &Source<'a>) -> Result<Array<'a>> {
-    blockwise::load_weights(backend, source, Region::whole(source.extents()))
+pub fn weights<'a>(site: &'a Site, source: &Source<'a>) -> Result<Array<'a>> {
+    blockwise::load_weights(site, source, Region::whole(source.extents()))
 }
 
 /// Those of the observed cells, and NaN where there are none.
-fn weighted_means(
-    backend: &dyn Backend,
-    source: &Source<'_>,
-    axes: &[usize],
-) -> Result<ArrayD<f64>> {
-    Ok(means(&lean(backend, &source.view(View::Weighted))?, axes)?
-        / means(&weights(backend, source)?, axes)?)
+fn weighted_means(site: &Site, source: &Source<'_>, axes: &[usize]) -> Result<ArrayD<f64>> {
+    Ok(means(&site.load(&source.view(View::Weighted), Storage::Lean)?, axes)?
+        / means(&weights(site, source)?, axes)?)
 }
 
 /// The sum of each element's cells.
@@ -108,21 +107,21 @@ pub fn element_sums(array: &Array<'_>, axis: usize) -> Result<Array1<f64>> {
     Ok(backend.read(&array.mttkrp(axis, &ones.iter().collect::<Vec<_>>())?)?.into_iter().collect())
 }
 
-/// Centres across each mode in turn, then scales. `backend` computes in f64.
+/// Centres across each mode in turn, then scales. The `site` computes in f64.
 pub fn estimate(
-    backend: &dyn Backend,
+    site: &Site,
     source: &Source<'_>,
     request: &Request<'_>,
     warnings: &mut Vec<String>,
 ) -> Result<Preprocessing> {
     let mut steps = Preprocessing::default();
-    center(backend, source, request, &mut steps, warnings)?;
-    scale(backend, source, request, &mut steps, warnings)?;
+    center(site, source, request, &mut steps, warnings)?;
+    scale(site, source, request, &mut steps, warnings)?;
     Ok(steps)
 }
 
 fn center(
-    backend: &dyn Backend,
+    site: &Site,
     source: &Source<'_>,
     request: &Request<'_>,
     steps: &mut Preprocessing,
@@ -139,9 +138,9 @@ fn center(
         {
             let (rest, axes) = (source.after(steps), [data.axes()[mode]]);
             let means = if uneven {
-                weighted_means(backend, &rest, &axes)
+                weighted_means(site, &rest, &axes)
             } else {
-                means(&lean(backend, &rest)?, &axes)
+                means(&site.load(&rest, Storage::Lean)?, &axes)
             };
             let means = data.array_by_mode(means?);
             largest = means.fold(largest, |largest: f64, mean| largest.max(mean.abs()));
@@ -159,7 +158,7 @@ fn center(
 }
 
 fn scale(
-    backend: &dyn Backend,
+    site: &Site,
     source: &Source<'_>,
     request: &Request<'_>,
     steps: &mut Preprocessing,
@@ -169,10 +168,11 @@ fn scale(
     let sizes = |steps: &Preprocessing, mode: usize| -> Result<Array1<f64>> {
         let (source, axis) = (source.after(steps), data.axes()[mode]);
         let view = if uneven { View::Rooted } else { View::Cells };
-        let squares = Array1::from(lean(backend, &source.view(view))?.squares(axis)?);
+        let squares = Array1::from(site.load(&source.view(view), Storage::Lean)?.squares(axis)?);
         let cells = match uneven {
-            true => element_sums(&weights(backend, &source)?, axis)?
-                .mapv(|sum| sum.max(f64::MIN_POSITIVE)),
+            true => {
+                element_sums(&weights(site, &source)?, axis)?.mapv(|sum| sum.max(f64::MIN_POSITIVE))
+            }
             false => Array1::from_elem(squares.len(), (data.cell_count() / squares.len()) as f64),
         };
         Ok((squares / cells).sqrt())

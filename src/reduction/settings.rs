@@ -5,7 +5,8 @@ use ndarray::{Array2, ArrayD};
 use super::factorial::MAX_VARIABLES;
 use super::{Core, Mode, Model, Spec};
 use crate::backend::{Device, Precision};
-use crate::data::{Dense, Dropped, describe_shape, without};
+use crate::codec::digest;
+use crate::data::{Dense, Dropped, Survey, describe_shape, without};
 use crate::search::Effort;
 use crate::{Error, Result, linalg, memory};
 
@@ -84,6 +85,7 @@ pub struct Settings {
     pub max_iterations: usize,
     pub tolerance: f64,
     pub device: Device,
+    pub gpus: Vec<usize>,
     pub precision: Precision,
 }
 
@@ -101,6 +103,9 @@ impl Settings {
         }
         if let Some(starts) = self.starts.filter(|starts| !(1..=MAX_STARTS).contains(starts)) {
             return usage(format!("--starts must be between 1 and {MAX_STARTS}, not {starts}"));
+        }
+        if !self.gpus.is_empty() && matches!(self.device, Device::Cpu | Device::Reference) {
+            return usage(format!("--gpus contradicts --device {}; leave one out", self.device));
         }
         if self.max_iterations == 0 {
             return usage("--max-iter must be at least 1".into());
@@ -137,6 +142,31 @@ impl Settings {
         }
         // The fit in progress, its update and the best so far.
         memory::require("the factors and the core", 3.0 * 8.0 * self.spec.parameter_cells(shape))
+    }
+
+    /// Tells this fit of these cells from any other, whatever hardware it runs on. The `survey` has
+    /// its checksum.
+    pub(super) fn fingerprint(&self, data: &Dense<'_>, survey: Survey) -> Result<u64> {
+        let Self { spec, known, center, scale, start, given, starts, seed, .. } = self;
+        let given = given.as_ref().map(|model| (&model.reduced, &model.core));
+        let model = (format!("{spec:?}"), &known.matrices, &known.pattern, center, scale);
+        let search = (
+            *start as u8,
+            given,
+            starts,
+            seed,
+            self.max_iterations,
+            self.tolerance,
+            self.precision,
+        );
+        digest(&(
+            env!("CARGO_PKG_VERSION"),
+            data.extents(),
+            data.axes(),
+            survey.checksum,
+            model,
+            search,
+        ))
     }
 
     /// The settings for data without these elements.

@@ -9,11 +9,12 @@ use rayon::prelude::*;
 use super::canonical::Canonical;
 use super::preprocess::Spread;
 use super::rebuild::rebuild;
+use super::site::{self, Site};
 use super::solve::Rules;
 use super::state::Solution;
 use super::{Core, Entry, Mode, Model, Reduced, Repairs, Spec, Summary, UNASSIGNED};
 use crate::backend::{Array, Cpu, Device, Precision};
-use crate::data::{Dense, Source, Survey};
+use crate::data::{Dense, Source};
 use crate::random::{Generator, generator, normal};
 use crate::{Error, Result, SimulateOptions, memory};
 
@@ -97,7 +98,7 @@ pub fn simulate(spec: &Spec, options: &SimulateOptions) -> Result<Simulation> {
     });
     let mut data = rebuild(spec, shape, &reduced, &core)?;
 
-    let deviation = noise * Survey::of(&Source::new(&Dense::from(&data)))?.root_mean_square();
+    let deviation = noise * site::survey(&Source::new(&Dense::from(&data)))?.root_mean_square();
     let cells = data.as_slice_mut().expect("a new array is contiguous");
     cells.par_chunks_mut(NOISE_PIECE).enumerate().for_each(|(piece, cells)| {
         let mut random = generator(seed, FIRST_STREAM + 1 + piece as u64);
@@ -120,17 +121,17 @@ pub fn simulate(spec: &Spec, options: &SimulateOptions) -> Result<Simulation> {
 }
 
 fn measure(data: &ArrayD<f64>, spec: &Spec, planted: Solution) -> Result<Model> {
-    let (cpu, dense) = (Cpu::<f64>::new(), Dense::from(data));
-    let (array, source) = (Array::new(&cpu, data.view())?, Source::new(&dense));
+    let (site, dense) = (Site::unlimited(Cpu::<f64>::new()), Dense::from(data));
+    let (array, source) = (Array::new(site.backend(), data.view())?, Source::new(&dense));
     let (planted, survey) =
-        (Canonical::new(&array, spec, &dense.axes(), planted)?, Survey::of(&source)?);
+        (Canonical::new(&array, spec, &dense.axes(), planted)?, site::survey(&source)?);
     let summary = Summary {
         device: Device::Cpu,
         precision: Precision::F64,
         converged: true,
         ..Summary::default()
     };
-    let spread = Spread::of(&array, &source, survey, spec)?;
+    let spread = Spread::of(&site, &array, &source, survey, spec)?;
     let summary =
         summary.measured(planted.loss(&array, &source, survey, spec)?, survey, spread.squares);
     Ok(Model::from_axes(&dense, spec.clone(), planted, summary))

@@ -12,6 +12,9 @@ use crate::backend::Block;
 use crate::random::{Generator, normal};
 use crate::{Result, linalg};
 
+/// A sketch has at most so many columns per mode, unless a rank is higher.
+const SKETCH_COLUMNS: usize = 32;
+
 /// Whether start number `index` takes its components from the data.
 pub fn is_rational(task: &Task<'_>, index: usize) -> bool {
     match task.start {
@@ -32,24 +35,33 @@ pub fn parts(task: &Task<'_>, rational: bool, random: &mut Generator) -> Result<
     components.sort_by_key(|&axis| task.data.shape()[axis]);
     partitions.shuffle(random);
     let from_data = rational || !partitions.is_empty();
-    let sequence = if rational { [components, partitions] } else { [partitions, components] };
+    let first =
+        if rational { components.iter().chain(&partitions).next() } else { partitions.first() };
+    let sketch = first.map(|&first| sketch(task, first, random)).transpose()?.flatten();
+    // What was found through a sketch is found again through the other modes' own bases.
+    let components = components.repeat(1 + usize::from(sketch.is_some()));
+    let sequence =
+        if rational { [components, partitions] } else { [partitions, components] }.concat();
 
-    let mut parts = vec![Part::Full; task.modes.len()];
-    for axis in sequence.concat() {
+    let mut parts = sketch.unwrap_or_else(|| vec![Part::Full; task.modes.len()]);
+    for (step, &axis) in sequence.iter().enumerate() {
         parts[axis] = match task.modes[axis] {
             Mode::Components(rank) => {
-                let mut basis = random_basis(task, axis, rank, random)?;
+                let mut basis = match &parts[axis] {
+                    Part::Components(found) if sequence[..step].contains(&axis) => found.clone(),
+                    _ => Arc::new(random_basis(task, axis, rank, random)?),
+                };
                 if from_data {
                     let points = OneMode::new(task, &parts, axis)?;
                     for _ in 0..2 {
                         let step = subspace::improve(task, &points, &basis, false)?;
-                        basis = step.basis;
+                        basis = Arc::new(step.basis);
                         if step.optimal {
                             break;
                         }
                     }
                 }
-                Part::Components(Arc::new(basis))
+                Part::Components(basis)
             }
             Mode::Partition(clusters) => {
                 // Greedy seeds are better on average, and plain ones differ more between starts.
@@ -66,7 +78,26 @@ pub fn parts(task: &Task<'_>, rational: bool, random: &mut Generator) -> Result<
             Mode::Full => Part::Full,
         };
     }
+    task.axes(|mode| mode == Mode::Full).into_iter().for_each(|axis| parts[axis] = Part::Full);
     Ok(parts)
+}
+
+/// Random bases for all long modes, if the `first` could not afford to be set from the whole data.
+/// They keep distances and leading directions about as they are.
+fn sketch(task: &Task<'_>, first: usize, random: &mut Generator) -> Result<Option<Vec<Part>>> {
+    let (shape, ranks) = (task.data.shape(), task.modes.iter().filter_map(|mode| mode.rank()));
+    let profiles = task.data.cells() / shape[first] * task.modes[first].rank().unwrap_or(1);
+    if shape.len() < 3 || profiles <= task.start_budget {
+        return Ok(None);
+    }
+    let fibres = task.start_budget as f64 / shape[first] as f64;
+    let affordable = fibres.powf(((shape.len() - 1) as f64).recip()) as usize;
+    let columns = ranks.fold(affordable.min(SKETCH_COLUMNS), usize::max);
+    let basis = |axis: usize| match axis != first && shape[axis] > columns {
+        true => Ok(Part::Components(Arc::new(random_basis(task, axis, columns, random)?))),
+        false => Ok(Part::Full),
+    };
+    (0..shape.len()).map(basis).collect::<Result<_>>().map(Some)
 }
 
 pub fn random_basis(

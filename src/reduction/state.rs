@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayD, ArrayViewD};
+use serde::{Deserialize, Serialize};
 
 use super::{Mode, Reduced, Repairs, Start, UNASSIGNED};
 use crate::Result;
-use crate::backend::{Array, Backend, Block, Factor};
-use crate::search::{Outcome, Problem, Search};
+use crate::backend::{Array, Backend, Block, Factor, Partials, Sweeps};
+use crate::search::{Outcome, Place, Problem, Search};
 
 /// A fit on the host, by axis.
 #[derive(Clone)]
@@ -35,6 +36,8 @@ pub struct Task<'a> {
     pub budget: usize,
     /// The most cells for the one that a dimension tree starts from.
     pub tree_budget: usize,
+    /// The most cells for what a start takes from the data. Beyond that it works on a sketch.
+    pub start_budget: usize,
     /// The part of `squares` that compressing the data left out. It is part of every loss.
     pub discarded: f64,
     pub start: Start,
@@ -57,6 +60,15 @@ impl<'a> Task<'a> {
         self.order.iter().copied().filter(|&axis| test(self.modes[axis])).collect()
     }
 
+    /// The sweeps of this model, with so many `shared` columns if its core is diagonal.
+    pub fn sweeps(&self, shared: Option<usize>) -> Sweeps {
+        Sweeps { budget: self.tree_budget, ..sweeps(self.modes, self.order, shared) }
+    }
+
+    pub fn tree(&self, shared: Option<usize>) -> Partials {
+        Partials::new(self.data, self.sweeps(shared))
+    }
+
     /// The partition axes in which an element has anywhere to go.
     pub fn movable_axes(&self) -> Vec<usize> {
         let mut axes = self.axes(Mode::is_partition);
@@ -64,6 +76,21 @@ impl<'a> Task<'a> {
             self.modes[axis].rank().is_some_and(|k| 1 < k && k < self.data.shape()[axis])
         });
         axes
+    }
+}
+
+/// As [`Task::sweeps`], as yet without a budget.
+pub fn sweeps(modes: &[Mode], order: &[usize], shared: Option<usize>) -> Sweeps {
+    let updates = order.iter().copied().filter(|&axis| modes[axis] != Mode::Full).collect();
+    let columns = modes.iter().map(|mode| shared.or(mode.rank())).collect();
+    Sweeps { updates, columns, shared: shared.is_some(), budget: 0 }
+}
+
+/// A copy of a block in the other place.
+pub fn carry(backend: &dyn Backend, block: &Block<'_>, to: Place) -> Result<Block<'static>> {
+    match to {
+        Place::Host => block.to_host(backend),
+        Place::Device => backend.upload(block.view().into_owned()?),
     }
 }
 
@@ -77,13 +104,14 @@ pub trait Strategy: Problem + Sized {
 }
 
 /// One mode's factor on a back end.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Part {
     Full,
     Components(Arc<Block<'static>>),
     Partition(Arc<Partition>),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Partition {
     pub labels: Block<'static>,
     pub counts: Vec<usize>,
@@ -171,6 +199,21 @@ impl Part {
             _ => Ok(Self::Full),
         };
         modes.iter().zip(reduced).map(upload).collect()
+    }
+
+    pub fn carry_all(backend: &dyn Backend, parts: &[Self], to: Place) -> Result<Vec<Self>> {
+        let carried = |part: &Self| {
+            Ok(match part {
+                Self::Full => Self::Full,
+                Self::Components(factor) => Self::Components(carry(backend, factor, to)?.into()),
+                Self::Partition(own) => Self::Partition(Arc::new(Partition {
+                    labels: carry(backend, &own.labels, to)?,
+                    counts: own.counts.clone(),
+                    scales: carry(backend, &own.scales, to)?,
+                })),
+            })
+        };
+        parts.iter().map(carried).collect()
     }
 
     /// One cluster of all so many elements.

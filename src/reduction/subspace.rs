@@ -41,7 +41,8 @@ pub fn improve(
         return on_host(task, points, [y, basis], only_mode);
     }
     let worth_solving = only_mode && size <= WHOLE_GRAM_SIZE.min(4 * points.dimension());
-    if points.is_formed() && (size <= (3 * rank).max(24) || worth_solving) {
+    let has_gram = points.is_formed() && points.stored().has_gram(points.axis);
+    if has_gram && (size <= (3 * rank).max(24) || worth_solving) {
         return through_gram(points, basis);
     }
     // Deeper spaces cost little when Y is far smaller than the data.

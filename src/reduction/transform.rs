@@ -5,10 +5,11 @@ use ndarray::Axis;
 use super::blockwise::{self, Blockwise, Weights};
 use super::one_mode::OneMode;
 use super::preprocess::{self, Request};
-use super::rebuild::weighted_misfits;
+use super::rebuild::Fitted;
+use super::site::{self, Site};
 use super::state::{Part, Task, factors};
 use super::{Constraints, Known, Mode, Model, Reduced, Spec, Start, distances, unobserved};
-use crate::backend::{Array, Backend, Cpu, Kind, Storage, expand_block};
+use crate::backend::{Cpu, Kind, Storage, expand_block};
 use crate::data::{Dense, Source, Survey, View, describe_shape};
 use crate::search::Silent;
 use crate::{Error, Input, PredictOptions, Result, linalg};
@@ -90,10 +91,10 @@ impl Model {
 
     /// The model of `new` that differs from this one only in the elements of `mode`.
     pub(super) fn of_new(&self, new: &Dense<'_>, mode: usize) -> Result<Self> {
-        let (cpu, unknown, fitted) =
-            (Cpu::<f64>::new(), self.unknown_cells(mode), &self.preprocessing);
+        let (site, unknown, fitted) =
+            (Site::unlimited(Cpu::<f64>::new()), self.unknown_cells(mode), &self.preprocessing);
         let raw = fitted.blanked.iter().chain(&unknown).fold(Source::new(new), Source::blanking);
-        let survey = Survey::of(&raw)?;
+        let survey = site::survey(&raw)?;
         if self.was_fitted_to(&raw, survey, mode)? {
             return Ok(self.clone());
         }
@@ -101,14 +102,14 @@ impl Model {
         let scale: Vec<usize> = fitted.scales.keys().copied().collect();
         let request =
             Request { center: &center, scale: &scale, known: Some((fitted, mode)), survey };
-        let preprocessing = preprocess::estimate(&cpu, &raw, &request, &mut Vec::new())?;
+        let preprocessing = preprocess::estimate(&site, &raw, &request, &mut Vec::new())?;
 
         let (source, axis) = (raw.after(&preprocessing), new.axes()[mode]);
         let mut model = Self { shape: new.shape(), preprocessing, ..self.clone() };
-        self.place(&cpu, &source, survey, mode, &mut model)?;
+        self.place(&site, &source, survey, mode, &mut model)?;
         let mut empty = Vec::new();
         if survey.missing > 0 {
-            let counts = preprocess::element_sums(&blockwise::load_mask(&cpu, &source)?, axis)?;
+            let counts = preprocess::element_sums(&blockwise::load_mask(&site, &source)?, axis)?;
             empty.extend((0..counts.len()).filter(|&element| counts[element] == 0.0));
         }
         if model.reduced[mode] == Reduced::Full {
@@ -135,7 +136,7 @@ impl Model {
         }
         let (spec, source) = (self.spec.by_axis(new), raw.after(&self.preprocessing));
         let (reduced, core) = self.known_by_axis(new, &spec);
-        let loss: f64 = weighted_misfits(&source, &spec, &reduced, &core, 0)?.iter().sum();
+        let loss: f64 = Fitted::new(&spec, reduced, core).misfits(&source, 0)?.iter().sum();
         let fitted = self.summary.loss / new.heaviest().unwrap_or(1.0);
         Ok((loss - fitted).abs() <= 1e-10 * fitted + 1e-24 * survey.squares())
     }
@@ -143,13 +144,13 @@ impl Model {
     /// Fits the rows of `mode` to `source`, and puts them in `model`.
     fn place(
         &self,
-        cpu: &dyn Backend,
+        site: &Site,
         source: &Source<'_>,
         survey: Survey,
         mode: usize,
         model: &mut Self,
     ) -> Result<()> {
-        let (new, uneven) = (source.data(), survey.uneven);
+        let (cpu, new, uneven) = (site.backend(), source.data(), survey.uneven);
         let view = if uneven { View::Weighted } else { View::Cells };
         let (axis, order) = (new.axes()[mode], new.axes());
         let relative =
@@ -166,7 +167,7 @@ impl Model {
             (core, source) = (core - &origin, source.minus(origin.view()));
         }
         let source = &source;
-        let data = &Array::load(cpu, &source.view(view), usize::MAX, Storage::Lean)?;
+        let data = &site.load(&source.view(view), Storage::Lean)?;
         if let Mode::Partition(clusters) = spec.modes[axis]
             && !(uneven || spec.is_diagonal() || spec.constraints[axis].partial)
         {
@@ -184,7 +185,7 @@ impl Model {
         if uneven {
             blockwise::check(&self.spec, &new.shape(), true)?;
         }
-        let weights = uneven.then(|| Weights::load(cpu, source, spec)).transpose()?;
+        let weights = uneven.then(|| Weights::load(site, source, spec)).transpose()?;
         let (budget, tree_budget, squares, discarded) = (usize::MAX, 0, 0.0, 0.0);
         let (modes, start) = (&spec.modes, Start::Auto);
         let regressions = Blockwise {
@@ -195,6 +196,7 @@ impl Model {
                 squares,
                 budget,
                 tree_budget,
+                start_budget: budget,
                 discarded,
                 start,
                 given: &[],
@@ -208,7 +210,7 @@ impl Model {
         if spec.modes[axis] == Mode::Full && !spec.is_diagonal() {
             let mut core = regressions.place_in_core(&reduced, &core, axis)?;
             if survey.missing > 0 {
-                unobserved::settle_core(cpu, source, spec, &reduced, &mut core)?;
+                unobserved::settle_core(site, source, spec, &reduced, &mut core)?;
             }
             model.core = new.array_by_mode(core);
         } else {

@@ -3,9 +3,9 @@
 use ndarray::{Array1, ArrayD, Axis, Zip};
 
 use super::preprocess::{element_sums, weights};
+use super::site::Site;
 use super::state::{Part, factors};
 use super::{Core, Mode, Model, Reduced, Spec, UNASSIGNED};
-use crate::backend::Backend;
 use crate::data::{Dense, Dropped, ModeNames, Source, Survey, with_gaps, with_size, without};
 use crate::{Error, Result};
 
@@ -14,7 +14,7 @@ const NAMED: usize = 8;
 
 /// For each mode, the elements to leave out of the fit.
 pub fn elements(
-    backend: &dyn Backend,
+    site: &Site,
     source: &Source<'_>,
     survey: Survey,
     spec: &Spec,
@@ -26,7 +26,7 @@ pub fn elements(
     } else if survey.missing == data.cell_count() {
         return Err(Error::Input("every cell is missing or has weight 0; give some to fit".into()));
     }
-    let observed = super::blockwise::load_mask(backend, source)?;
+    let observed = super::blockwise::load_mask(site, source)?;
     let counts = data.axes().into_iter().map(|axis| element_sums(&observed, axis));
     let (counts, names) =
         (counts.collect::<Result<Vec<_>>>()?, ModeNames::or_none(data.names(), modes.len()));
@@ -75,7 +75,7 @@ pub fn elements(
 /// A cluster with no observed cell at some place takes the mean of the other clusters there. Where
 /// none has one, the core is NaN. `spec` is by axis.
 pub fn settle_core(
-    backend: &dyn Backend,
+    site: &Site,
     source: &Source<'_>,
     spec: &Spec,
     reduced: &[Reduced],
@@ -87,11 +87,12 @@ pub fn settle_core(
     {
         return Ok(());
     }
+    let backend = site.backend();
     let mut parts = Part::upload_all(backend, &spec.modes, reduced)?;
     for axis in axes.clone().filter(|&axis| spec.modes[axis] != Mode::Full && !whole(axis)) {
         parts[axis] = Part::single_cluster(backend, source.extents()[axis])?;
     }
-    let seen = backend.read(&weights(backend, source)?.compress(&factors(&parts))?)?;
+    let seen = backend.read(&weights(site, source)?.compress(&factors(&parts))?)?;
     let across = |array: ArrayD<f64>| {
         axes.clone()
             .filter(|&axis| whole(axis))

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::text::{counted, list, number, row, table};
 use crate::data::describe_shape;
-use crate::{Core, Model, Spec, Summary};
+use crate::{Core, Device, Model, Spec, Summary};
 
 /// What `--json` prints for a model.
 #[derive(Serialize)]
@@ -117,7 +117,16 @@ pub fn model_rows(model: &Model) -> Vec<Vec<String>> {
             summary.device, summary.device_name, summary.precision
         )
     ]);
-    rows.push(row!["Time", format!("{} s", number(summary.seconds, 3))]);
+    if summary.streamed > 0.0 {
+        let way =
+            if summary.device == Device::Gpu { "crossed to the GPU" } else { "was read from disk" };
+        rows.push(row![
+            "Streamed",
+            format!("{}% of the array {way} in every pass", number(100.0 * summary.streamed, 3))
+        ]);
+    }
+    let since = if summary.resumed { " since the checkpoint" } else { "" };
+    rows.push(row!["Time", format!("{} s{since}", number(summary.seconds, 3))]);
     rows
 }
 

@@ -1,18 +1,15 @@
-//! Takes one start to a local optimum, and past it by cluster swaps.
+//! Takes starts to a local optimum. A round of them can be left and taken up between any two sweeps.
 
-use std::slice::from_mut;
+use serde::{Deserialize, Serialize};
 
 use super::{Problem, Search};
-use crate::random::Generator;
 use crate::{Error, Result};
 
 /// Sweeps between two measurements of the loss, while the steps are still large.
 const MEASURE_EVERY: usize = 32;
-/// Tight enough to tell whether a swap has found a better optimum.
-const TRIAL_TOLERANCE: f64 = 1e-5;
 
 /// Why a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stop {
     /// A sweep lowered the loss by less than the tolerance.
     Tolerance,
@@ -28,7 +25,7 @@ impl Stop {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Run<State> {
     pub start: usize,
     pub state: State,
@@ -44,11 +41,55 @@ impl<State> Run<State> {
     }
 }
 
-/// A run in a batch.
-struct Descent<'a, State> {
-    run: &'a mut Run<State>,
-    at_checkpoint: f64,
-    stop: Option<Stop>,
+/// Runs that descend together.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Round<State> {
+    descents: Vec<Descent<State>>,
+    /// What the last sweep of their batch left for the next.
+    memo: Option<serde_bytes::ByteBuf>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Descent<State> {
+    run: Run<State>,
+    stage: Stage,
+    /// The loss at the last regular measurement, and before the last moves of single elements.
+    measured: f64,
+    before_moves: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Stage {
+    Sweeping,
+    Settled,
+    Done,
+}
+
+impl<State> Round<State> {
+    pub fn new(runs: impl IntoIterator<Item = Run<State>>) -> Self {
+        let [measured, before_moves] = [f64::INFINITY; 2];
+        let descent = |run| Descent { run, stage: Stage::Sweeping, measured, before_moves };
+        Self { descents: runs.into_iter().map(descent).collect(), memo: None }
+    }
+
+    pub fn runs(&mut self) -> impl Iterator<Item = &mut Run<State>> {
+        self.descents.iter_mut().map(|descent| &mut descent.run)
+    }
+
+    fn sweeping(&mut self) -> impl Iterator<Item = &mut Descent<State>> {
+        self.descents.iter_mut().filter(|descent| descent.stage == Stage::Sweeping)
+    }
+}
+
+/// Makes a copy of the round in progress, if there is one.
+pub type Snapshot<'a, State> = &'a dyn Fn() -> Result<Option<Round<State>>>;
+
+/// Who follows a descent.
+pub struct Watch<'a, State> {
+    /// Hears of each sweep.
+    pub report: &'a dyn Fn(&Run<State>),
+    /// Is called wherever the search could be taken up again. True if it is cancelled.
+    pub pause: &'a dyn Fn(Snapshot<'_, State>) -> Result<bool>,
 }
 
 impl Search<'_> {
@@ -71,58 +112,74 @@ impl Search<'_> {
     pub(super) fn descend<P: Problem>(
         &self,
         problem: &P,
-        runs: &mut [Run<P::State>],
+        mut round: Round<P::State>,
         tolerance: f64,
-        report: &dyn Fn(&Run<P::State>),
-    ) -> Result<()> {
-        self.sweep_until_settled(problem, runs.iter_mut().collect(), tolerance, report)?;
-        for run in runs {
-            let mut before_moves = f64::INFINITY;
-            while run.stop.converged()
+        watch: &Watch<'_, P::State>,
+    ) -> Result<Vec<Run<P::State>>> {
+        self.sweep_until_settled(problem, &mut round, tolerance, watch)?;
+        while let Some(descent) = round.descents.iter_mut().find(|own| own.stage == Stage::Settled)
+        {
+            let Descent { run, before_moves, .. } = descent;
+            if run.stop.converged()
                 && run.iterations < self.effort.max_iterations
                 && self.floor() < run.loss
-                && run.loss < before_moves * (1.0 - tolerance)
+                && run.loss < *before_moves * (1.0 - tolerance)
                 && problem.move_elements(&mut run.state)?
             {
-                before_moves = run.loss;
-                self.sweep_until_settled(problem, vec![run], tolerance, report)?;
+                (*before_moves, descent.measured, descent.stage) =
+                    (run.loss, f64::INFINITY, Stage::Sweeping);
+                self.sweep_until_settled(problem, &mut round, tolerance, watch)?;
+            } else {
+                descent.stage = Stage::Done;
             }
         }
-        Ok(())
+        Ok(round.descents.into_iter().map(|descent| descent.run).collect())
     }
 
     /// Sweeps the runs side by side. One that stops leaves the batch.
     fn sweep_until_settled<P: Problem>(
         &self,
         problem: &P,
-        runs: Vec<&mut Run<P::State>>,
+        round: &mut Round<P::State>,
         tolerance: f64,
-        report: &dyn Fn(&Run<P::State>),
+        watch: &Watch<'_, P::State>,
     ) -> Result<()> {
-        let mut active: Vec<_> = runs
-            .into_iter()
-            .map(|run| Descent { run, at_checkpoint: f64::INFINITY, stop: None })
-            .collect();
-        while !active.is_empty() {
-            let states = active.iter_mut().map(|descent| std::mem::take(&mut descent.run.state));
+        while round.sweeping().next().is_some() {
+            let states = round.sweeping().map(|descent| std::mem::take(&mut descent.run.state));
             let mut batch = problem.join(states.collect())?;
-            while active.iter().all(|descent| descent.stop.is_none()) {
-                let cancelled = self.monitor.cancelled();
+            round.memo.take().iter().try_for_each(|memo| problem.recall(&mut batch, memo))?;
+            let mut stops = Vec::new();
+            while stops.iter().all(Option::is_none) {
+                let cancelled = (watch.pause)(&|| {
+                    let mut copy =
+                        Round { memo: Some(problem.memo(&batch)?.into()), ..round.clone() };
+                    for (place, descent) in copy.sweeping().enumerate() {
+                        descent.run.state = problem.member(&batch, place)?;
+                    }
+                    Ok(Some(copy))
+                })?;
                 let decreases = if cancelled { Vec::new() } else { problem.sweep(&mut batch)? };
-                for (place, descent) in active.iter_mut().enumerate() {
+                stops.clear();
+                for (place, descent) in round.sweeping().enumerate() {
                     let measure = || match problem.loss(&problem.member(&batch, place)?)? {
                         loss if loss.is_finite() => Ok(loss),
                         _ => Err(Error::overflow()),
                     };
-                    descent.stop =
-                        self.judge(descent, decreases.get(place).copied(), tolerance, measure)?;
-                    report(descent.run);
+                    stops.push(self.judge(
+                        descent,
+                        decreases.get(place).copied(),
+                        tolerance,
+                        measure,
+                    )?);
+                    (watch.report)(&descent.run);
                 }
             }
-            for (place, Descent { run, stop, .. }) in active.iter_mut().enumerate() {
-                (run.state, run.stop) = (problem.member(&batch, place)?, stop.unwrap_or(run.stop));
+            for (place, (descent, stop)) in round.sweeping().zip(stops).enumerate() {
+                descent.run.state = problem.member(&batch, place)?;
+                if let Some(stop) = stop {
+                    (descent.run.stop, descent.stage) = (stop, Stage::Settled);
+                }
             }
-            active.retain(|descent| descent.stop.is_none());
         }
         Ok(())
     }
@@ -130,7 +187,7 @@ impl Search<'_> {
     /// Whether a run stops after a sweep with this `decrease`, or with none if it is cancelled.
     fn judge<State>(
         &self,
-        Descent { run, at_checkpoint, .. }: &mut Descent<'_, State>,
+        Descent { run, measured, .. }: &mut Descent<State>,
         decrease: Option<f64>,
         tolerance: f64,
         measure: impl Fn() -> Result<f64>,
@@ -145,9 +202,9 @@ impl Search<'_> {
         run.iterations += 1;
         // With a tolerance of 0, only a sweep that changes nothing ends the run early.
         let floor = if tolerance > 0.0 { self.floor() } else { -1.0 };
-        let checkpoint = tolerance > 0.0 && run.iterations.is_multiple_of(MEASURE_EVERY);
+        let regular = tolerance > 0.0 && run.iterations.is_multiple_of(MEASURE_EVERY);
         let last = run.iterations >= self.effort.max_iterations;
-        if checkpoint
+        if regular
             || decrease <= (tolerance * run.loss).max(floor)
             || (last && self.has_rivals(run))
         {
@@ -155,47 +212,13 @@ impl Search<'_> {
             if decrease <= tolerance * run.loss {
                 return Ok(Some(Stop::Tolerance));
             }
-            if run.loss.min(decrease) <= floor || (checkpoint && run.loss >= *at_checkpoint) {
+            if run.loss.min(decrease) <= floor || (regular && run.loss >= *measured) {
                 return Ok(Some(Stop::Rounding));
             }
-            if checkpoint {
-                *at_checkpoint = run.loss;
+            if regular {
+                *measured = run.loss;
             }
         }
         Ok(last.then_some(Stop::MaxIterations))
-    }
-
-    /// Swaps a cluster and descends again; keeps the result only if it is better.
-    pub(super) fn swap_while_it_helps<P: Problem>(
-        &self,
-        problem: &P,
-        mut best: Run<P::State>,
-        random: &mut Generator,
-        report: &dyn Fn(&Run<P::State>),
-    ) -> Result<Run<P::State>> {
-        let tolerance = self.effort.tolerance;
-        // A return to the same optimum differs by this much.
-        let margin = (100.0 * tolerance).min(TRIAL_TOLERANCE).max(16.0 * self.epsilon);
-        let mut failures = 0;
-        while failures < self.effort.patience
-            && best.iterations < self.effort.max_iterations
-            && best.loss > self.floor()
-            && !self.monitor.cancelled()
-        {
-            let mut trial = Run { loss: self.squares, ..best.clone() };
-            if !problem.swap_clusters(&mut trial.state, random)? {
-                break;
-            }
-            self.descend(problem, from_mut(&mut trial), tolerance.max(TRIAL_TOLERANCE), report)?;
-            let target = best.loss * (1.0 - margin);
-            if trial.loss < target && trial.iterations >= self.effort.max_iterations {
-                trial.stop = Stop::MaxIterations;
-            } else if trial.loss < target {
-                self.descend(problem, from_mut(&mut trial), tolerance, report)?;
-            }
-            best.iterations = trial.iterations;
-            (best, failures) = if trial.loss < target { (trial, 0) } else { (best, failures + 1) };
-        }
-        Ok(best)
     }
 }

@@ -1,25 +1,35 @@
 //! Runs the starts of any model: seeds, stopping, local search, progress and the winner.
 
 mod descent;
+mod executor;
+mod journal;
+mod ledger;
 mod monitor;
-
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+mod starts;
+mod swaps;
 
 pub use descent::{Run, Stop};
+pub use executor::Executor;
+pub use journal::{Journal, Occasion, Shelf};
 pub use monitor::{Monitor, Progress, Silent};
-use rayon::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Result;
-use crate::random::{Generator, generator};
+use crate::random::Generator;
 
-/// A start that has run away wins only if every other's loss is this many times its own.
-const RUNAWAY_HANDICAP: f64 = 1.1;
+/// Where a state's arrays are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    /// In a form that can be written, and that suits any device.
+    Host,
+    Device,
+}
 
 /// A loss to minimise, and the steps that lower it.
 pub trait Problem: Sync {
     /// One start in progress. Cloning it must be cheap.
-    type State: Clone + Default + Send;
+    type State: Clone + Default + Send + Serialize + DeserializeOwned;
     /// Starts that are swept side by side, with whatever one sweep leaves for the next.
     type Batch;
 
@@ -33,6 +43,14 @@ pub trait Problem: Sync {
     fn join(&self, states: Vec<Self::State>) -> Result<Self::Batch>;
 
     fn member(&self, batch: &Self::Batch, place: usize) -> Result<Self::State>;
+
+    /// The state in the other place. There and back, it goes on with the same bits.
+    fn carry(&self, state: &Self::State, to: Place) -> Result<Self::State>;
+
+    /// What the last sweep left for the next, from which `recall` restores it in a new batch.
+    fn memo(&self, batch: &Self::Batch) -> Result<Vec<u8>>;
+
+    fn recall(&self, batch: &mut Self::Batch, memo: &[u8]) -> Result<()>;
 
     /// Updates every part once. Returns for each member the steps' own account of the fall in
     /// the loss, which unlike a difference of two losses does not cancel.
@@ -75,6 +93,11 @@ pub struct Effort {
 pub struct Search<'a> {
     pub effort: Effort,
     pub monitor: &'a dyn Monitor,
+    pub journal: &'a Journal<'a>,
+    /// Tells this search's entry from those of the fit's other stages.
+    pub key: u64,
+    /// Runs the starts in other processes.
+    pub executor: Option<&'a dyn Executor>,
     /// The loss of a model of zeros.
     pub squares: f64,
     /// The relative rounding error of the sweeps.
@@ -105,88 +128,5 @@ impl<State> Outcome<State> {
             resolution: self.resolution,
             interrupted: self.interrupted,
         })
-    }
-}
-
-impl Search<'_> {
-    /// The result depends on the seed, but not on the thread count or on the order of finishing.
-    pub fn run<P: Problem>(&self, problem: &P) -> Result<Outcome<P::State>> {
-        let Effort { starts, seed, finalists, patience, .. } = self.effort;
-        let kept = finalists.min(starts);
-        let (done, planned) = (AtomicUsize::new(0), starts + if patience > 0 { kept } else { 0 });
-        let report = |run: &Run<P::State>| {
-            let (done, explained) = (done.load(Ordering::Relaxed), 1.0 - run.loss / self.squares);
-            self.monitor.progress(Progress {
-                done,
-                planned,
-                iterations: run.iterations,
-                explained,
-            });
-        };
-
-        // Only the leaders' states are held, so memory does not grow with the starts.
-        let leaders = Mutex::new(Vec::new());
-        let width = starts.div_ceil(starts.div_ceil(problem.width()));
-        let losses = self.each((0..starts).step_by(width).collect(), |first| {
-            let mut runs = Vec::new();
-            for index in first..starts.min(first + width) {
-                if index == 0 || !self.monitor.cancelled() {
-                    let state = problem.start(index, &mut generator(seed, index as u64))?;
-                    runs.push(Run::new(index, state, self.squares));
-                }
-            }
-            if runs.is_empty() {
-                return Ok(Vec::new());
-            }
-            self.descend(problem, &mut runs, self.effort.tolerance, &report)?;
-            done.fetch_add(runs.len(), Ordering::Relaxed);
-            let losses: Vec<_> = runs.iter().map(|run| (run.start, run.loss)).collect();
-            let mut leaders = leaders.lock().expect("ranking does not panic");
-            leaders.extend(runs);
-            self.rank(problem, &mut leaders, kept);
-            Ok(losses)
-        })?;
-
-        let mut leaders =
-            self.each(leaders.into_inner().expect("ranking does not panic"), |run| {
-                let mut random = generator(seed, !(run.start as u64));
-                let run = self.swap_while_it_helps(problem, run, &mut random, &report);
-                done.fetch_add(1, Ordering::Relaxed);
-                run
-            })?;
-        let last_loss = |(index, loss)| {
-            leaders.iter().find(|run| run.start == index).map_or(loss, |run| run.loss)
-        };
-        let start_losses = losses.into_iter().flatten().map(last_loss).collect();
-        self.rank(problem, &mut leaders, kept);
-        Ok(Outcome {
-            winner: leaders.remove(0),
-            runners_up: leaders,
-            start_losses,
-            resolution: self.resolution(),
-            interrupted: self.monitor.cancelled(),
-        })
-    }
-
-    /// Keeps the best `count` runs, the best first. Among exact fits the earliest start wins.
-    fn rank<P: Problem>(&self, problem: &P, runs: &mut Vec<Run<P::State>>, count: usize) {
-        let loss = |run: &Run<P::State>| {
-            run.loss.max(self.floor())
-                * if problem.has_run_away(&run.state) { RUNAWAY_HANDICAP } else { 1.0 }
-        };
-        runs.sort_by(|a, b| loss(a).total_cmp(&loss(b)).then(a.start.cmp(&b.start)));
-        runs.truncate(count);
-    }
-
-    fn each<T: Send, U: Send>(
-        &self,
-        items: Vec<T>,
-        work: impl Fn(T) -> Result<U> + Sync + Send,
-    ) -> Result<Vec<U>> {
-        if self.effort.parallel {
-            items.into_par_iter().with_max_len(1).map(work).collect()
-        } else {
-            items.into_iter().map(work).collect()
-        }
     }
 }

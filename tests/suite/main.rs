@@ -1,11 +1,14 @@
 //! The integration tests. One that needs a GPU or the shared data shows as ignored without it,
 //! and fails instead if `MULTIWAY_REQUIRE` lists `gpu` or `shared`.
 
+mod checkpoints;
 mod cleaning;
 mod constraints;
+mod folder;
 mod hard_inputs;
 mod invariants;
 mod kernels;
+mod large;
 mod missing;
 mod model_file;
 mod peers;
@@ -29,6 +32,8 @@ fn main() -> std::process::ExitCode {
     cleaning::register(&mut suite);
     hard_inputs::register(&mut suite);
     model_file::register(&mut suite);
+    large::register(&mut suite);
+    checkpoints::register(&mut suite);
     program::register(&mut suite);
     libtest_mimic::run(&Arguments::from_args(), suite.trials).exit_code()
 }

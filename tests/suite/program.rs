@@ -4,9 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use multiway::Model;
-use serde_json::Value;
-use tempfile::TempDir;
 
+use crate::folder::Folder;
 use crate::suite::{Need, Suite, tests};
 use crate::support::assert_near;
 
@@ -27,36 +26,7 @@ pub fn register(suite: &mut Suite) {
     });
 }
 
-/// A folder to run the program in.
-struct Folder(TempDir);
-
 impl Folder {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn with_data() -> Self {
-        let folder = Self::new();
-        folder.json("simulate --shape 12,10,8 --model cp --rank 2 -o data.npy");
-        folder
-    }
-
-    fn path(&self, name: &str) -> std::path::PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_multiway"));
-        command.args(line.split(' ')).current_dir(self.0.path());
-        command
-    }
-
-    fn json(&self, line: &str) -> Value {
-        let output = self.command(line).arg("--json").output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        serde_json::from_slice(&output.stdout).unwrap()
-    }
-
     /// Compares each line's status and streams with `snapshots/NAME.snap`.
     fn snapshot(&self, name: &str, lines: &[&str]) {
         let run = |line: &&str| {

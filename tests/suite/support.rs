@@ -1,6 +1,11 @@
 //! Models, data and comparisons that several tests use.
 
-use multiway::{Core, Device, Entry, FitOptions, Model, ModelOptions, SimulateOptions, Simulation};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use multiway::{
+    Core, Device, Entry, FitOptions, Model, ModelOptions, Monitor, Progress, SimulateOptions,
+    Simulation,
+};
 use ndarray::{Array2, ArrayD, ArrayRef, Dimension, IxDyn};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -105,4 +110,34 @@ pub fn sum_of_known(cells: &ArrayD<f64>) -> f64 {
 pub fn assert_refused<T>(outcome: multiway::Result<T>, words: &str) {
     let message = outcome.err().expect("it was accepted").to_string();
     assert!(message.contains(words), "{message:?} lacks {words:?}");
+}
+
+/// Does something once, after so many sweeps. With a `stop`, it then cancels the fit.
+pub struct AfterSweeps<F> {
+    pub heard: AtomicUsize,
+    sweeps: usize,
+    action: F,
+    stop: bool,
+}
+
+impl<F: Fn() + Sync> AfterSweeps<F> {
+    pub fn new(sweeps: usize, action: F) -> Self {
+        Self { heard: 0.into(), sweeps, action, stop: false }
+    }
+}
+
+pub fn cancel_after(sweeps: usize) -> AfterSweeps<impl Fn() + Sync> {
+    AfterSweeps { stop: true, ..AfterSweeps::new(sweeps, || {}) }
+}
+
+impl<F: Fn() + Sync> Monitor for AfterSweeps<F> {
+    fn progress(&self, _: Progress) {
+        if self.heard.fetch_add(1, Ordering::Relaxed) + 1 == self.sweeps {
+            (self.action)();
+        }
+    }
+
+    fn cancelled(&self) -> bool {
+        self.stop && self.heard.load(Ordering::Relaxed) >= self.sweeps
+    }
 }

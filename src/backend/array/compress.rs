@@ -1,23 +1,15 @@
 //! Passes that shrink modes: the mode product, cluster sums and the core regression.
 
-use super::factor::{Direction, Window, chain};
-use super::{Array, Factor, compress_block};
+use super::factor::Operand;
+use super::{Array, Factor, Pass, compress_block};
 use crate::backend::{Block, check};
-use crate::data::with_size;
 use crate::{Result, linalg};
 
 impl Array<'_> {
     /// `X ×₁ A₁ᵀ ×₂ A₂ᵀ ⋯`, in one pass. Partial products are never larger than one slab's.
     pub fn compress(&self, factors: &[Factor<'_>]) -> Result<Block<'static>> {
-        let shape = Factor::reduced_shape(factors, &self.shape)?;
-        self.sum_over_slabs(&shape, |slab, block| {
-            let kept = factors.iter().zip(&slab.origin);
-            let corner =
-                kept.map(|(factor, &at)| if factor.rows().is_some() { 0 } else { at }).collect();
-            let term =
-                chain(self.backend, Window::Whole(block), factors, slab, Direction::Compress)?;
-            Ok((corner, term.into_block(self.backend)?))
-        })
+        Factor::reduced_shape(factors, &self.shape)?;
+        self.sum(&Pass::Compress(Operand::all(factors)))
     }
 
     /// See [`Backend::mode_product`](crate::backend::Backend::mode_product).
@@ -43,13 +35,8 @@ impl Array<'_> {
         to: &Block<'_>,
     ) -> Result<Block<'static>> {
         let size = check::fold(&self.shape, mode)?.size;
-        let clusters = check::rows(size, from).and(check::rows(size, to))?;
-        self.sum_over_slabs(&with_size(&self.shape, mode, clusters), |slab, block| {
-            let [from, to] =
-                [from, to].map(|labels| Window::rows(self.backend, labels, slab, mode));
-            let sums = self.backend.moved_sums(block, mode, &*from?, &*to?)?;
-            Ok((with_size(&slab.origin, mode, 0), sums))
-        })
+        check::rows(size, from).and(check::rows(size, to))?;
+        self.sum(&Pass::MovedSums { mode, labels: [from.view(), to.view()] })
     }
 
     fn compress_mode(&self, mode: usize, factor: Factor<'_>) -> Result<Block<'static>> {

@@ -2,39 +2,91 @@
 
 use std::ops::Range;
 
-use super::factor::Window;
-use super::{Array, Cells, Slab, Total};
+use super::factor::rows_of;
+use super::{Array, Cells, Pass, Slab, Total};
 use crate::Result;
-use crate::backend::{Backend, Block, Kind, Profiles, check};
+use crate::backend::{Backend, Block, Profiles, check};
 use crate::data::{Region, with_size};
 
-/// The rows of each factor for a slab. `modes` gives each factor's mode.
-pub(super) fn windows<'a>(
-    backend: &dyn Backend,
-    factors: &[&'a Block<'a>],
-    slab: &Region,
-    modes: impl Iterator<Item = usize>,
-) -> Result<Vec<Window<'a>>> {
-    factors
-        .iter()
-        .zip(modes)
-        .map(|(factor, mode)| Window::rows(backend, factor, slab, mode))
-        .collect()
+/// With fewer elements, each row of the Khatri-Rao product would be made for too few cells.
+const THIN: usize = 8;
+const THIN_CELLS: usize = 1 << 16;
+
+fn views<'a>(blocks: &[&'a Block<'_>]) -> Vec<Block<'a>> {
+    blocks.iter().map(|block| block.view()).collect()
 }
 
-pub(super) fn blocks<'a>(windows: &'a [Window<'a>]) -> Vec<&'a Block<'a>> {
-    windows.iter().map(|window| &**window).collect()
+/// The MTTKRP of one block. For a thin one, the longest other mode is multiplied out first.
+pub fn mttkrp(
+    backend: &dyn Backend,
+    x: &Block<'_>,
+    mode: usize,
+    others: &[Block<'_>],
+) -> Result<Block<'static>> {
+    let modes = || (0..).filter(|&other| other != mode).zip(others);
+    let longest = modes().max_by_key(|(other, _)| x.shape()[*other]);
+    let thin = x.shape()[mode] < THIN && x.cells() >= THIN_CELLS && !x.kind().is_packed();
+    match longest.filter(|(_, factor)| factor.shape()[0] >= THIN * factor.shape()[1]) {
+        Some((first, factor)) if thin && others.len() > 1 => {
+            let mut product = backend.mode_product(x, first, factor)?;
+            for (other, factor) in modes().filter(|(other, _)| *other != first) {
+                product = backend.diagonal_product(&product, other, first, factor)?;
+            }
+            as_matrix(backend, product, mode, first)
+        }
+        _ => backend.mttkrp(x, mode, &others.iter().collect::<Vec<_>>()),
+    }
+}
+
+/// A product with the elements along one mode, the components along another, and size 1 in the
+/// rest, as elements × components.
+pub fn as_matrix(
+    backend: &dyn Backend,
+    product: Block<'static>,
+    elements: usize,
+    components: usize,
+) -> Result<Block<'static>> {
+    let shape =
+        [elements.min(components), elements.max(components)].map(|mode| product.shape()[mode]);
+    let matrix = product.reshaped(shape.into());
+    if elements < components { Ok(matrix) } else { backend.unfold(&matrix, 1) }
+}
+
+pub fn partial_mttkrp(
+    backend: &dyn Backend,
+    x: &Block<'_>,
+    modes: Range<usize>,
+    factors: &[Block<'_>],
+) -> Result<Block<'static>> {
+    let operand = match factors {
+        [only] => only.view(),
+        _ => backend.khatri_rao(&factors.iter().collect::<Vec<_>>())?,
+    };
+    let merged = [0..modes.start, modes.clone(), modes.end..x.shape().len()];
+    let merged = merged.map(|modes| x.shape()[modes].iter().product());
+    backend.mode_product(&x.view().reshaped(merged.into()), 1, &operand)
+}
+
+/// As [`Backend::gram`], where `y` too may be packed.
+pub fn gram(
+    backend: &dyn Backend,
+    x: &Block<'_>,
+    y: &Block<'_>,
+    mode: usize,
+) -> Result<Block<'static>> {
+    if !y.kind().is_packed() {
+        return backend.gram(x, y, mode);
+    }
+    let each = backend.upload(Block::each_index(y.shape()[mode])?)?;
+    backend.gram(x, &backend.gather(y, mode, &each, None)?, mode)
 }
 
 impl<'a> Array<'a> {
     /// See [`Backend::mttkrp`].
     pub fn mttkrp(&self, mode: usize, others: &[&Block<'_>]) -> Result<Block<'static>> {
-        let (fold, rank) = check::profiles(&self.shape, mode, Profiles::KhatriRao(others))?;
-        let unwidened = self.masks_as_stored();
-        unwidened.as_ref().unwrap_or(self).sum_over_slabs(&[fold.size, rank], |slab, block| {
-            let others = windows(self.backend, others, slab, (0..).filter(|&other| other != mode))?;
-            Ok((vec![slab.origin[mode], 0], self.backend.mttkrp(block, mode, &blocks(&others))?))
-        })
+        check::profiles(&self.shape, mode, Profiles::KhatriRao(others))?;
+        let pass = Pass::Mttkrp { mode, others: views(others) };
+        self.masks_as_stored().as_ref().unwrap_or(self).sum(&pass)
     }
 
     /// The part of an MTTKRP that sums over neighbouring `modes`, each with one of the `factors`.
@@ -44,72 +96,55 @@ impl<'a> Array<'a> {
         modes: Range<usize>,
         factors: &[&Block<'_>],
     ) -> Result<Block<'static>> {
-        let (backend, rank) = (self.backend, check::khatri_rao(factors)?.1);
-        let reduced = |shape: &[usize]| {
-            let mut shape = shape.to_vec();
-            shape[modes.clone()].fill(1);
-            with_size(&shape, modes.start, rank)
-        };
-        self.sum_over_slabs(&reduced(&self.shape), |slab, block| {
-            let mut windows = windows(backend, factors, slab, modes.clone())?;
-            if windows.len() > 1 {
-                windows = vec![Window::Part(backend.khatri_rao(&blocks(&windows))?)];
-            }
-            let merged = [0..modes.start, modes.clone(), modes.end..slab.shape.len()];
-            let merged = merged.map(|modes| slab.shape[modes].iter().product());
-            let term =
-                backend.mode_product(&block.view().reshaped(merged.into()), 1, &windows[0])?;
-            let mut corner = slab.origin.clone();
-            corner[modes.clone()].fill(0);
-            Ok((corner, term.reshaped(reduced(&slab.shape))))
-        })
+        check::khatri_rao(factors)?;
+        self.sum(&Pass::PartialMttkrp { modes, factors: views(factors) })
     }
 
     /// `X(n) Y(n)ᵀ`. See [`Backend::gram`].
     pub fn gram_with(&self, y: &Block<'_>, mode: usize) -> Result<Block<'static>> {
-        let (fold, columns) = check::profiles(&self.shape, mode, Profiles::Stored(y))?;
-        self.sum_over_slabs(&[fold.size, columns], |slab, block| {
-            let y = Window::new(self.backend, y, &slab.with_mode(mode, 0, columns))?;
-            Ok((vec![slab.origin[mode], 0], self.backend.gram(block, &y, mode)?))
-        })
+        check::profiles(&self.shape, mode, Profiles::Stored(y))?;
+        self.sum(&Pass::GramWith { mode, y: y.view() })
+    }
+
+    /// Whether [`gram`](Self::gram) can do without sending cells from one shard to another.
+    pub(crate) fn has_gram(&self, mode: usize) -> bool {
+        self.shards.is_none() || self.is_whole_in(mode)
+    }
+
+    fn is_whole_in(&self, mode: usize) -> bool {
+        self.slabs.iter().all(|slab| slab.region.shape[mode] == self.shape[mode])
     }
 
     /// `X(n) X(n)ᵀ`.
     pub fn gram(&self, mode: usize) -> Result<Block<'static>> {
         let shape = [check::fold(&self.shape, mode)?.size; 2];
+        if self.is_whole_in(mode) {
+            return self.sum(&Pass::Gram { mode });
+        } else if let Some(array) = self.streamed_across(mode) {
+            return array.gram(mode);
+        }
         let terms = |slab: &Region, x: &Block<'_>| {
-            let gram = |y: &Block<'_>| match y.kind() {
-                // Only a kernel's first operand may be packed.
-                Kind::Mask | Kind::F16 => {
-                    let each = self.backend.upload(Block::each_index(y.shape()[mode])?)?;
-                    self.backend.gram(x, &self.backend.gather(y, mode, &each, None)?, mode)
-                }
-                _ => self.backend.gram(x, y, mode),
-            };
             let (fibres, mut room) = (slab.with_mode(mode, 0, 1), Vec::new());
             let term = |other: &Slab<'_>| {
-                let term = if other.region == *slab {
-                    gram(x)
-                } else {
-                    self.visit(other, &mut room, gram)
-                };
-                Ok(([slab.origin[mode], other.region.origin[mode]], term?))
+                let term = self.visit(other, &mut room, |y| gram(self.backend, x, y, mode))?;
+                Ok(([slab.origin[mode], other.region.origin[mode]], term))
             };
             let same_fibres = |other: &&Slab<'_>| other.region.with_mode(mode, 0, 1) == fibres;
             self.slabs.iter().filter(same_fibres).map(term).collect::<Result<Vec<_>>>()
         };
         let mut total = Total::new(self.backend, &shape);
-        self.each_slab(terms, |_, terms| {
+        self.each_slab(&|_| true, terms, |_, terms| {
             terms.into_iter().try_for_each(|(corner, term)| total.add(&corner, term))
         })?;
-        Ok(total.finish())
+        total.finish()
     }
 
     /// The matrix `X(n)`, in as many slabs as this array has.
     pub fn unfold(&self, mode: usize) -> Result<Self> {
         let fold = check::fold(&self.shape, mode)?;
         let fibres = with_size(&self.shape, mode, 1);
-        let slabs = self.map_slabs(|slab, block| {
+        let mut slabs = Vec::new();
+        let unfold = |slab: &Region, block: &Block<'_>| {
             // The slabs of a public array are contiguous, and so their fibres are too.
             let columns = slab.with_mode(mode, 0, 1);
             debug_assert_eq!(columns.run_length(&fibres), columns.cells());
@@ -118,8 +153,12 @@ impl<'a> Array<'a> {
                 shape: vec![slab.shape[mode], columns.cells()],
             };
             Ok(Slab { region, cells: Cells::Resident(self.backend.unfold(block, mode)?) })
+        };
+        self.each_slab(&|_| true, unfold, |_, slab| {
+            slabs.push(slab);
+            Ok(())
         })?;
-        Ok(Self { backend: self.backend, shape: vec![fold.size, fold.fibres()], slabs })
+        Ok(Self::of_slabs(self.backend, vec![fold.size, fold.fibres()], slabs))
     }
 
     /// The Khatri-Rao product of `factors`, in slabs of at most `limit` cells or one row.
@@ -134,15 +173,17 @@ impl<'a> Array<'a> {
         let pieces =
             Region::whole(&sizes).cut_contiguous((limit.min(backend.block_limit()) / rank).max(1));
         let slab = |piece: Region| {
-            let block = backend.khatri_rao(&blocks(&windows(backend, factors, &piece, 0..)?))?;
+            let rows = factors
+                .iter()
+                .enumerate()
+                .map(|(mode, factor)| rows_of(backend, factor.view(), piece.range(mode)));
+            let block = backend
+                .khatri_rao(&rows.collect::<Result<Vec<_>>>()?.iter().collect::<Vec<_>>())?;
             let region =
                 Region { origin: vec![piece.offset(0, &sizes), 0], shape: block.shape().to_vec() };
             Ok(Slab { region, cells: Cells::Resident(block) })
         };
-        Ok(Self {
-            backend,
-            shape: vec![rows, rank],
-            slabs: pieces.into_iter().map(slab).collect::<Result<_>>()?,
-        })
+        let slabs = pieces.into_iter().map(slab).collect::<Result<_>>()?;
+        Ok(Self::of_slabs(backend, vec![rows, rank], slabs))
     }
 }

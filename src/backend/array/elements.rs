@@ -2,11 +2,8 @@
 
 use ndarray::Array2;
 
-use super::contract::windows;
-use super::factor::Window;
-use super::{Array, Total};
+use super::{Array, Pass, Total};
 use crate::backend::{Assignment, Backend, Block, Bounds, Query, check};
-use crate::data::with_size;
 use crate::{Error, Result};
 
 /// Rows with more cells than this are multiplied first and compared afterwards, so that the long
@@ -46,33 +43,24 @@ impl Array<'_> {
             .slabs
             .iter()
             .all(|slab| slab.region.cells() / slab.region.shape[mode] == fold.fibres());
+        let Query { centres, biases, current, margins: wanted, bounds } = query;
         let pieces = if whole_rows && fold.fibres() <= LONG_ROW.max(clusters) {
-            self.map_slabs(|slab, block| {
-                let current = Window::rows(backend, query.current, slab, mode)?;
-                let lists = query.bounds.iter().flat_map(|bounds| [bounds.squares, bounds.slack]);
-                let lists =
-                    windows(backend, &lists.collect::<Vec<_>>(), slab, std::iter::repeat(mode))?;
-                let bounds =
-                    query.bounds.map(|all| Bounds { squares: &lists[0], slack: &lists[1], ..all });
-                let piece = backend.nearest_centre(
-                    block,
-                    mode,
-                    Query { current: &current, bounds, ..query },
-                )?;
-                Ok((slab.origin[mode], piece))
-            })?
+            let (mut lists, mut terms) =
+                (vec![current.view()], vec![centres.view(), biases.view()]);
+            if let Some(Bounds { squares, slack, drifts }) = bounds {
+                lists.extend([squares.view(), slack.view()]);
+                terms.push(drifts.view());
+            }
+            self.list(&Pass::NearestCentre { mode, lists, terms, margins: wanted })?
         } else {
-            let products = self.gram_with(query.centres, mode)?;
-            vec![(0, nearest_from_products(backend, &products, query)?)]
+            let products = self.gram_with(centres, mode)?;
+            vec![(vec![0], nearest_from_products(backend, &products, query)?.into_blocks())]
         };
 
         let (mut counts, mut decrease, mut margins) = (vec![0; clusters], 0.0, Vec::new());
-        let small = pieces.iter().flat_map(|(_, piece)| {
-            [&piece.counts, &piece.decrease].into_iter().chain(&piece.margins)
-        });
-        for piece in
-            backend.download(&small.collect::<Vec<_>>())?.chunks(2 + usize::from(query.margins))
-        {
+        let read = 2 + usize::from(wanted);
+        let small = pieces.iter().flat_map(|(_, piece)| &piece[1..=read]);
+        for piece in backend.download(&small.collect::<Vec<_>>())?.chunks(read) {
             counts
                 .iter_mut()
                 .zip(piece[0].indices()?)
@@ -82,11 +70,16 @@ impl Array<'_> {
         }
         let shape = [fold.size];
         let [mut labels, mut slack] = [(); 2].map(|()| Total::new(backend, &shape));
-        for (first, piece) in pieces {
-            labels.add(&[first], piece.labels)?;
-            piece.slack.into_iter().try_for_each(|piece| slack.add(&[first], piece))?;
+        for (corner, mut piece) in pieces {
+            piece.drain(1 + read..).try_for_each(|piece| slack.add(&corner, piece))?;
+            labels.add(&corner, piece.swap_remove(0))?;
         }
-        Ok(Nearest { labels: labels.finish(), counts, decrease, margins, slack: slack.block })
+        Ok(Nearest { labels: labels.finish()?, counts, decrease, margins, slack: slack.block })
+    }
+
+    /// Whether [`nearest_centre`](Self::nearest_centre) gains from [`Bounds`].
+    pub(crate) fn uses_bounds(&self) -> bool {
+        self.backend.uses_bounds() && self.shards.is_none()
     }
 
     /// The array with only these `elements` of `mode`, which must be in rising order.
@@ -97,22 +90,6 @@ impl Array<'_> {
                 "elements to gather must rise, and stay below {size}"
             )));
         }
-        let shape = with_size(&self.shape, mode, elements.len());
-        let mut total = Total::new(self.backend, &shape);
-        let mut room = Vec::new();
-        for slab in &self.slabs {
-            let (origin, size) = (slab.region.origin[mode], slab.region.shape[mode]);
-            let [first, end] =
-                [origin, origin + size].map(|edge| elements.partition_point(|&i| i < edge));
-            if first < end {
-                let own: Vec<u32> =
-                    elements[first..end].iter().map(|i| (i - origin) as u32).collect();
-                let own = self.backend.upload(Block::from_indices(own, size)?)?;
-                let picked = self
-                    .visit(slab, &mut room, |block| self.backend.gather(block, mode, &own, None))?;
-                total.add(&with_size(&slab.region.origin, mode, first), picked)?;
-            }
-        }
-        Ok(total.finish())
+        self.sum(&Pass::Gather { mode, elements: elements.to_vec() })
     }
 }

@@ -1,7 +1,10 @@
 //! Factors of any kind, their rows for one slab, and chains of products with them.
 
-use std::ops::{Deref, Range};
+use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
+use super::pass::Change;
 use crate::backend::{Backend, Block, check};
 use crate::data::{Region, with_size};
 use crate::{Error, Result};
@@ -31,6 +34,10 @@ impl<'a> Factor<'a> {
         }
     }
 
+    pub(super) fn scales(self) -> Option<&'a Block<'a>> {
+        if let Self::Labels { scales, .. } = self { scales } else { None }
+    }
+
     /// The shape of an array of `shape` after these factors have reduced it.
     pub(crate) fn reduced_shape(factors: &[Self], shape: &[usize]) -> Result<Vec<usize>> {
         if factors.len() != shape.len() {
@@ -44,60 +51,68 @@ impl<'a> Factor<'a> {
     }
 }
 
+/// A [`Factor`] as a [`Pass`](super::Pass) holds it.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Operand<'a> {
+    pub rows: Option<Block<'a>>,
+    pub scales: Option<Block<'a>>,
+}
+
+impl<'a> Operand<'a> {
+    pub fn all(factors: &[Factor<'a>]) -> Vec<Self> {
+        let operand = |&factor: &Factor<'a>| Self {
+            rows: factor.rows().map(Block::view),
+            scales: factor.scales().map(Block::view),
+        };
+        factors.iter().map(operand).collect()
+    }
+
+    pub fn into_owned(self) -> Result<Operand<'static>> {
+        let [rows, scales] = [self.rows, self.scales].map(|block| block.map(Block::into_owned));
+        Ok(Operand { rows: rows.transpose()?, scales: scales.transpose()? })
+    }
+
+    pub fn map_all(operands: &'a [Self], change: Change<'_, 'a>) -> Result<Vec<Self>> {
+        let map = |(mode, Self { rows, scales }): (usize, &'a Self)| {
+            let rows = rows.as_ref().map(|rows| change(rows, Some(mode))).transpose()?;
+            Ok(Self { rows, scales: scales.as_ref().map(|own| change(own, None)).transpose()? })
+        };
+        operands.iter().enumerate().map(map).collect()
+    }
+}
+
+pub fn factors_of<'a>(operands: &'a [Operand<'a>]) -> Vec<Factor<'a>> {
+    let factors = operands.iter().map(|Operand { rows, scales }| match rows {
+        None => Factor::Identity,
+        Some(labels) if labels.bound().is_ok() => {
+            Factor::Labels { labels, scales: scales.as_ref() }
+        }
+        Some(matrix) => Factor::Matrix(matrix),
+    });
+    factors.collect()
+}
+
 /// A box of a block: the block itself if the box is all of it, and otherwise a copy.
-pub enum Window<'a> {
-    Whole(&'a Block<'a>),
-    Part(Block<'static>),
+pub fn box_of<'a>(backend: &dyn Backend, block: Block<'a>, region: &Region) -> Result<Block<'a>> {
+    if region.shape == block.shape() { Ok(block) } else { copy(backend, &block, region) }
 }
 
-impl<'a> Window<'a> {
-    pub fn new(backend: &dyn Backend, block: &'a Block<'a>, region: &Region) -> Result<Self> {
-        if region.shape == block.shape() {
-            return Ok(Self::Whole(block));
-        }
-        Self::copy(backend, block, region).map(Self::Part)
+/// Some rows of a matrix or a list.
+pub fn rows_of<'a>(
+    backend: &dyn Backend,
+    block: Block<'a>,
+    rows: Range<usize>,
+) -> Result<Block<'a>> {
+    if rows.len() == block.shape()[0] {
+        return Ok(block);
     }
-
-    /// The rows of a matrix or a list that belong to a slab's elements of `mode`.
-    pub fn rows(
-        backend: &dyn Backend,
-        block: &'a Block<'a>,
-        slab: &Region,
-        mode: usize,
-    ) -> Result<Self> {
-        let rows = Region::whole(block.shape()).with_mode(0, slab.origin[mode], slab.shape[mode]);
-        Self::new(backend, block, &rows)
-    }
-
-    fn copy(backend: &dyn Backend, block: &Block<'_>, region: &Region) -> Result<Block<'static>> {
-        let mut copy = backend.zeros(block.kind(), &region.shape)?;
-        backend.accumulate(
-            &mut copy,
-            &vec![0; region.shape.len()],
-            block,
-            &region.origin,
-            &region.shape,
-        )?;
-        Ok(copy)
-    }
-
-    pub fn into_block(self, backend: &dyn Backend) -> Result<Block<'static>> {
-        match self {
-            Self::Whole(block) => Self::copy(backend, block, &Region::whole(block.shape())),
-            Self::Part(block) => Ok(block),
-        }
-    }
+    copy(backend, &block, &Region::whole(block.shape()).with_mode(0, rows.start, rows.len()))
 }
 
-impl<'a> Deref for Window<'a> {
-    type Target = Block<'a>;
-
-    fn deref(&self) -> &Block<'a> {
-        match self {
-            Self::Whole(block) => block,
-            Self::Part(block) => block,
-        }
-    }
+fn copy(backend: &dyn Backend, block: &Block<'_>, region: &Region) -> Result<Block<'static>> {
+    let (mut copy, corner) =
+        (backend.zeros(block.kind(), &region.shape)?, vec![0; region.shape.len()]);
+    backend.accumulate(&mut copy, &corner, block, &region.origin, &region.shape).and(Ok(copy))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -108,42 +123,39 @@ pub enum Direction {
     Expand,
 }
 
-/// Multiplies `block` by each factor's rows for `slab`. The modes that shrink most go first.
-pub fn chain<'a>(
+/// `block` times each factor, or `None` if there is none. The modes that shrink most go first.
+pub fn chain(
     backend: &dyn Backend,
-    mut block: Window<'a>,
+    block: &Block<'_>,
     factors: &[Factor<'_>],
-    slab: &Region,
     direction: Direction,
-) -> Result<Window<'a>> {
+) -> Result<Option<Block<'static>>> {
     let mut steps = Vec::new();
     for (mode, factor) in factors.iter().enumerate() {
         if let Some(rows) = factor.rows() {
-            let ratio = check::rows(rows.shape()[0], rows)? as f64 / slab.shape[mode] as f64;
-            steps.push((
-                if direction == Direction::Compress { ratio } else { ratio.recip() },
-                mode,
-                rows,
-            ));
+            let ratio = check::rows(rows.shape()[0], rows)? as f64 / rows.shape()[0] as f64;
+            let growth = if direction == Direction::Compress { ratio } else { ratio.recip() };
+            steps.push((growth, mode, rows));
         }
     }
     steps.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut product = None;
     for (_, mode, rows) in steps {
-        let rows = Window::rows(backend, rows, slab, mode)?;
-        block = Window::Part(match (factors[mode], direction) {
+        let block = product.as_ref().unwrap_or(block);
+        product = Some(match (factors[mode], direction) {
             (Factor::Labels { scales, .. }, Direction::Compress) => {
-                backend.cluster_sums(&block, mode, &rows, scales)?
+                backend.cluster_sums(block, mode, rows, scales)?
             }
             (Factor::Labels { scales, .. }, Direction::Expand) => {
-                backend.gather(&block, mode, &rows, scales)?
+                backend.gather(block, mode, rows, scales)?
             }
-            (_, Direction::Compress) => backend.mode_product(&block, mode, &rows)?,
+            (_, Direction::Compress) => backend.mode_product(block, mode, rows)?,
             (_, Direction::Expand) => {
-                backend.mode_product(&block, mode, &backend.unfold(&rows, 1)?)?
+                backend.mode_product(block, mode, &backend.unfold(rows, 1)?)?
             }
         });
     }
-    Ok(block)
+    Ok(product)
 }
 
 /// `block ×₁ A₁ᵀ ×₂ A₂ᵀ ⋯`.
@@ -152,8 +164,8 @@ pub fn compress_block(
     block: &Block<'_>,
     factors: &[Factor<'_>],
 ) -> Result<Block<'static>> {
-    let whole = Region::whole(block.shape());
-    chain(backend, Window::Whole(block), factors, &whole, Direction::Compress)?.into_block(backend)
+    let product = chain(backend, block, factors, Direction::Compress)?;
+    product.map_or_else(|| copy(backend, block, &Region::whole(block.shape())), Ok)
 }
 
 /// `block ×₁ A₁ ×₂ A₂ ⋯`.
@@ -162,10 +174,7 @@ pub fn expand_block(
     block: Block<'static>,
     factors: &[Factor<'_>],
 ) -> Result<Block<'static>> {
-    let size =
-        |(factor, &size): (&Factor<'_>, _)| factor.rows().map_or(size, |rows| rows.shape()[0]);
-    let whole = Region::whole(&factors.iter().zip(block.shape()).map(size).collect::<Vec<_>>());
-    chain(backend, Window::Part(block), factors, &whole, Direction::Expand)?.into_block(backend)
+    Ok(chain(backend, &block, factors, Direction::Expand)?.unwrap_or(block))
 }
 
 /// The blocks one after another along `mode`.
@@ -191,9 +200,5 @@ pub fn columns_of(
     matrix: &Block<'_>,
     columns: Range<usize>,
 ) -> Result<Block<'static>> {
-    Window::copy(
-        backend,
-        matrix,
-        &Region::whole(matrix.shape()).with_mode(1, columns.start, columns.len()),
-    )
+    copy(backend, matrix, &Region::whole(matrix.shape()).with_mode(1, columns.start, columns.len()))
 }

@@ -7,7 +7,12 @@ mod compress;
 mod contract;
 mod elements;
 mod factor;
+mod load;
+mod pass;
 mod residual;
+mod room;
+mod shard;
+mod tree;
 
 use ndarray::{ArrayD, ArrayView, Dimension, Slice};
 use rayon::prelude::*;
@@ -16,18 +21,21 @@ pub use elements::Nearest;
 pub(super) use elements::nearest_from_products;
 pub use factor::Factor;
 pub(crate) use factor::{columns_of, compress_block, concatenate, expand_block};
+use load::Stream;
+pub(crate) use load::{Layout, Storage};
+pub(crate) use pass::Pass;
 pub use residual::Decomposition;
+use room::Lease;
+pub(crate) use room::Room;
+pub(crate) use shard::{Shard, Shards};
+pub(crate) use tree::{Partials, Sweeps};
 
 use super::{Backend, Block, Device, Kind, block};
 use crate::Result;
-use crate::data::{Dense, Element, Real, Region, Source};
+use crate::data::{Dense, Element, Region, Source};
 
-/// Converted cells are kept on the host up to this size.
-const RESIDENT_BYTES: usize = 16 << 20;
-/// A larger array is converted again in each pass, in slabs that stay in the last-level cache.
-const STREAMED_SLAB_BYTES: usize = 8 << 20;
-/// The host converts one whole slab at a time for a GPU.
-const CONVERTED_SLAB_BYTES: usize = 1 << 30;
+/// A disk is told of the slabs so many rounds before they are read.
+const ROUNDS_AHEAD: usize = 2;
 
 /// A dense array on a back end. It may be larger than any block of that back end.
 ///
@@ -37,6 +45,10 @@ pub struct Array<'a> {
     backend: &'a dyn Backend,
     shape: Vec<usize>,
     slabs: Vec<Slab<'a>>,
+    stream: Option<Stream<'a>>,
+    /// Other devices or processes, which hold a slab each.
+    shards: Option<Box<dyn Shards + 'a>>,
+    _lease: Option<Lease>,
 }
 
 /// A box of the array.
@@ -45,28 +57,21 @@ struct Slab<'a> {
     cells: Cells<'a>,
 }
 
-/// What a fit keeps of data that its back end cannot read in place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Storage {
-    /// A copy on a GPU, and no large copy on the host.
-    Lean,
-    /// A copy in the back end's precision.
-    Converted,
-    /// Likewise, in slabs that can be unfolded.
-    Contiguous,
-    /// A copy in f16, or as a mask.
-    Packed(Kind),
-}
-
 enum Cells<'a> {
     Resident(Block<'a>),
     /// In f16 or as a mask on the host, and widened for each pass.
     Packed(Block<'a>),
-    /// Read, centred, scaled and converted for each pass, from this box of the source.
-    Streamed(Source<'a>, Region),
+    /// Read, centred, scaled, converted and uploaded for each pass.
+    Streamed,
+    /// With one of the shards.
+    Elsewhere,
 }
 
 impl<'a> Array<'a> {
+    fn of_slabs(backend: &'a dyn Backend, shape: Vec<usize>, slabs: Vec<Slab<'a>>) -> Self {
+        Self { backend, shape, slabs, stream: None, shards: None, _lease: None }
+    }
+
     /// Puts an array on a back end. On the host, a view in C order and in the back end's
     /// precision is borrowed.
     pub fn new<E: Element, D: Dimension>(
@@ -92,8 +97,8 @@ impl<'a> Array<'a> {
             let borrowed = cells.and_then(|cells| {
                 Block::borrowing(&region.shape, &cells[start..][..region.cells()])
             });
-            let block =
-                borrowed.map_or_else(|| read(backend, &source, &region)?.into_owned(), Ok)?;
+            let block = borrowed
+                .map_or_else(|| load::read(backend.real(), &source, &region)?.into_owned(), Ok)?;
             Ok(Slab { region, cells: Cells::Resident(backend.upload(block)?) })
         };
         let slabs = Region::whole(&shape)
@@ -101,73 +106,13 @@ impl<'a> Array<'a> {
             .into_iter()
             .map(slab)
             .collect::<Result<_>>()?;
-        Ok(Self { backend, shape, slabs })
-    }
-
-    /// Puts data on a back end, by axis, in slabs of at most `limit` cells.
-    pub(crate) fn load(
-        backend: &'a dyn Backend,
-        source: &Source<'a>,
-        limit: usize,
-        storage: Storage,
-    ) -> Result<Self> {
-        Self::load_box(backend, source, Region::whole(source.extents()), limit, storage)
-    }
-
-    /// As [`load`](Self::load), for a box of the data.
-    pub(crate) fn load_box(
-        backend: &'a dyn Backend,
-        source: &Source<'a>,
-        whole: Region,
-        limit: usize,
-        storage: Storage,
-    ) -> Result<Self> {
-        let bytes = backend.real().bytes();
-        let native = match backend.real() {
-            Kind::F64 => source.native::<f64>().is_some(),
-            _ => source.native::<f32>().is_some(),
-        };
-        let on_gpu = backend.device() == Device::Gpu;
-        let kept = native
-            || matches!(storage, Storage::Converted | Storage::Contiguous)
-            || source.data().cell_count() * bytes <= RESIDENT_BYTES;
-        let regions = if storage == Storage::Contiguous {
-            whole.cut_contiguous(limit.min(backend.block_limit()))
-        } else if on_gpu {
-            let converted = if native { usize::MAX } else { CONVERTED_SLAB_BYTES / bytes };
-            whole.cut_thick(limit.min(backend.block_limit()).min(converted))
-        } else if kept && !matches!(storage, Storage::Packed(_)) {
-            whole.cut_contiguous(limit)
-        } else {
-            whole.cut_thick(limit.min(STREAMED_SLAB_BYTES / bytes))
-        };
-        let slab = |mut region: Region| {
-            let cells = match storage {
-                Storage::Packed(kind) => {
-                    let block = Block::new(&region.shape, source.read::<f32>(&region))?;
-                    let block = block.converted(kind)?;
-                    if on_gpu {
-                        Cells::Resident(backend.upload(block)?)
-                    } else {
-                        Cells::Packed(block)
-                    }
-                }
-                _ if kept || on_gpu => {
-                    Cells::Resident(backend.upload(read(backend, source, &region)?)?)
-                }
-                _ => Cells::Streamed(source.clone(), region.clone()),
-            };
-            region.origin.iter_mut().zip(&whole.origin).for_each(|(own, first)| *own -= first);
-            Ok(Slab { region, cells })
-        };
-        let slabs = regions.into_iter().map(slab).collect::<Result<_>>()?;
-        Ok(Self { backend, shape: whole.shape, slabs })
+        Ok(Self::of_slabs(backend, shape, slabs))
     }
 
     /// A block of this back end as an array of one slab.
     pub fn from_block(backend: &'a dyn Backend, block: Block<'a>) -> Self {
         let (shape, region) = (block.shape().to_vec(), Region::whole(block.shape()));
-        Self { backend, shape, slabs: vec![Slab { region, cells: Cells::Resident(block) }] }
+        Self::of_slabs(backend, shape, vec![Slab { region, cells: Cells::Resident(block) }])
     }
 
     /// The back end that holds the array.
@@ -190,18 +135,12 @@ impl<'a> Array<'a> {
         self.slabs.len()
     }
 
-    /// The shape of the largest slab.
-    pub(crate) fn slab_shape(&self) -> &[usize] {
-        &self.slabs[0].region.shape
-    }
-
     /// The cells on the host.
     pub fn to_ndarray(&self) -> Result<ArrayD<f64>> {
         let mut array = ArrayD::zeros(self.shape());
         let read = |_: &Region, block: &Block<'_>| self.backend.read(block);
-        self.each_slab(read, |Region { origin, shape }, cells| {
-            let range = |mode: usize| Slice::from(origin[mode]..origin[mode] + shape[mode]);
-            array.slice_each_axis_mut(|axis| range(axis.axis.0)).assign(&cells);
+        self.each_slab(&|_| true, read, |slab, cells| {
+            array.slice_each_axis_mut(|axis| Slice::from(slab.range(axis.axis.0))).assign(&cells);
             Ok(())
         })?;
         Ok(array)
@@ -235,7 +174,7 @@ impl<'a> Array<'a> {
             _ => None,
         });
         let slabs = slabs.collect::<Option<_>>()?;
-        Some(Array { backend: self.backend, shape: self.shape.clone(), slabs })
+        Some(Array::of_slabs(self.backend, self.shape.clone(), slabs))
     }
 
     /// Runs `kernels` on a slab, which is made in `room` if it is not resident.
@@ -245,88 +184,95 @@ impl<'a> Array<'a> {
         room: &mut Vec<f64>,
         kernels: impl FnOnce(&Block<'_>) -> Result<T>,
     ) -> Result<T> {
-        match &slab.cells {
-            Cells::Resident(block) => kernels(block),
-            Cells::Packed(block) => kernels(&self.backend.upload(block.view())?),
-            Cells::Streamed(source, region) if self.backend.real() == Kind::F64 => {
-                kernels(&read_into::<f64>(source, region, room)?)
+        match (&slab.cells, &self.stream) {
+            (Cells::Resident(block), _) => kernels(block),
+            (Cells::Packed(block), _) => kernels(&self.backend.upload(block.view())?),
+            (Cells::Streamed, Some(stream)) => {
+                let block = stream.read(self.backend.real(), &slab.region, room)?;
+                let result = kernels(&self.backend.upload(block)?)?;
+                // The device works on this slab while the host makes the next.
+                self.backend.flush().and(Ok(result))
             }
-            Cells::Streamed(source, region) => kernels(&read_into::<f32>(source, region, room)?),
+            _ => unreachable!("a shard is sent a pass, and is never visited"),
         }
     }
 
-    /// Runs `kernels` on every slab, and hands the results to `collect` in order.
+    /// Runs `kernels` on every slab that is `wanted`, and hands the results to `collect` in order.
     ///
     /// A slab that is made for the pass is too small for many threads, so each takes its own, as
     /// long as those add up to a sixteenth of the array.
     fn each_slab<T: Send>(
         &self,
+        wanted: &dyn Fn(&Region) -> bool,
         kernels: impl Fn(&Region, &Block<'_>) -> Result<T> + Sync,
         mut collect: impl FnMut(&Region, T) -> Result<()>,
     ) -> Result<()> {
-        let at_once = match self.slabs[0].cells {
+        let most = self.stream.as_ref().map_or(usize::MAX, |stream| stream.at_once);
+        let at_once = match self.slabs[self.slabs.len() - 1].cells {
             Cells::Resident(_) => 1,
-            _ => (self.slabs.len() / 16).clamp(1, rayon::current_num_threads()),
+            _ => (self.slabs.len() / 16).clamp(1, rayon::current_num_threads().min(most)),
         };
+        let slabs: Vec<_> = self.slabs.iter().filter(|slab| wanted(&slab.region)).collect();
         let mut rooms = vec![Vec::new(); at_once];
-        for slabs in self.slabs.chunks(at_once) {
-            let visits = slabs.par_iter().zip(&mut rooms).with_max_len(1);
+        for (round, now) in slabs.chunks(at_once).enumerate() {
+            let visits = now.par_iter().zip(&mut rooms).enumerate().with_max_len(1);
             let results: Vec<_> = visits
-                .map(|(slab, room)| self.visit(slab, room, |block| kernels(&slab.region, block)))
+                .map(|(place, (slab, room))| {
+                    if let Some(stream) = &self.stream
+                        && let Some(later) = slabs.get((round + ROUNDS_AHEAD) * at_once + place)
+                        && matches!(later.cells, Cells::Streamed)
+                    {
+                        stream.read_ahead(&later.region);
+                    }
+                    self.visit(slab, room, |block| kernels(&slab.region, block))
+                })
                 .collect();
-            slabs
-                .iter()
+            now.iter()
                 .zip(results)
                 .try_for_each(|(slab, result)| collect(&slab.region, result?))?;
         }
-        Ok(())
+        self.stream.iter().try_for_each(Stream::check)
     }
 
-    /// The result of `kernels` on each slab.
-    fn map_slabs<T: Send>(
+    /// Runs a pass, and hands `collect` each slab's results with their corner in the whole.
+    fn run(
         &self,
-        kernels: impl Fn(&Region, &Block<'_>) -> Result<T> + Sync,
-    ) -> Result<Vec<T>> {
-        let mut results = Vec::new();
-        self.each_slab(kernels, |_, result| {
-            results.push(result);
+        pass: &Pass<'_>,
+        mut collect: impl FnMut(Vec<usize>, Vec<Block<'static>>) -> Result<()>,
+    ) -> Result<()> {
+        let mut collect = |slab: &Region, results| collect(pass.place(slab).origin, results);
+        let within = |slab: &Region| pass.within(self.backend, slab);
+        let Some(shards) = &self.shards else {
+            let kernels = |slab: &Region, x: &Block<'_>| within(slab)?.on_block(self.backend, x);
+            return self.each_slab(&|slab| pass.touches(slab), kernels, collect);
+        };
+        let slabs = self.slabs.iter().map(|slab| &slab.region).enumerate();
+        let slabs: Vec<_> = slabs.filter(|(_, slab)| pass.touches(slab)).collect();
+        let passes = slabs.iter().map(|&(number, slab)| Ok((number, within(slab)?)));
+        let answers = shards.run(passes.collect::<Result<_>>()?)?;
+        slabs.iter().zip(answers).try_for_each(|((_, slab), results)| collect(slab, results))
+    }
+
+    /// Each slab's results, with their corner.
+    fn list(&self, pass: &Pass<'_>) -> Result<Vec<(Vec<usize>, Vec<Block<'static>>)>> {
+        let mut list = Vec::new();
+        self.run(pass, |corner, results| {
+            list.push((corner, results));
             Ok(())
         })?;
-        Ok(results)
+        Ok(list)
     }
 
-    /// The sum of each slab's term, which comes with its corner in a result of `shape`.
-    fn sum_over_slabs(
-        &self,
-        shape: &[usize],
-        term: impl Fn(&Region, &Block<'_>) -> Result<(Vec<usize>, Block<'static>)> + Sync,
-    ) -> Result<Block<'static>> {
-        let mut total = Total::new(self.backend, shape);
-        self.each_slab(term, |_, (corner, term)| total.add(&corner, term))?;
-        Ok(total.finish())
+    /// The sum of the slabs' terms.
+    fn sum(&self, pass: &Pass<'_>) -> Result<Block<'static>> {
+        if let Some(block) = self.as_block() {
+            return Ok(pass.on_block(self.backend, block)?.remove(0));
+        }
+        let shape = pass.place(&Region::whole(&self.shape)).shape;
+        let mut total = Total::new(self.backend, &shape);
+        self.run(pass, |corner, mut terms| total.add(&corner, terms.remove(0)))?;
+        total.finish()
     }
-}
-
-fn read<'a>(backend: &dyn Backend, source: &Source<'a>, region: &Region) -> Result<Block<'a>> {
-    match backend.real() {
-        Kind::F64 => Block::new(&region.shape, source.read::<f64>(region)),
-        _ => Block::new(&region.shape, source.read::<f32>(region)),
-    }
-}
-
-/// The cells of `region` in `room`, which serves one slab after another.
-fn read_into<'r, T: Real>(
-    source: &Source<'_>,
-    region: &Region,
-    room: &'r mut Vec<f64>,
-) -> Result<Block<'r>> {
-    let words = (region.cells() * size_of::<T>()).div_ceil(size_of::<f64>());
-    if room.len() < words {
-        *room = crate::memory::zeros(words);
-    }
-    let cells = &mut bytemuck::cast_slice_mut::<f64, T>(room)[..region.cells()];
-    source.read_into(region, cells);
-    Block::new(&region.shape, &*cells)
 }
 
 /// A result that is put together from boxes. A first box that fills it is kept without a copy.
@@ -353,7 +299,7 @@ impl<'a> Total<'a> {
         self.backend.accumulate(total, corner, &term, &vec![0; corner.len()], term.shape())
     }
 
-    fn finish(self) -> Block<'static> {
-        self.block.expect("an array has at least one slab")
+    fn finish(self) -> Result<Block<'static>> {
+        self.block.map_or_else(|| self.backend.zeros(self.backend.real(), self.shape), Ok)
     }
 }

@@ -1,9 +1,11 @@
 //! Passes that compare the data with a model, which is never rebuilt whole.
 
-use super::contract::{blocks, windows};
-use super::factor::{Direction, Window, chain};
-use super::{Array, Factor};
-use crate::backend::{Block, Profiles, check};
+use serde::{Deserialize, Serialize};
+
+use super::factor::{Direction, Operand, box_of, chain, factors_of};
+use super::pass::Change;
+use super::{Array, Factor, Pass};
+use crate::backend::{Backend, Block, Profiles, check};
 use crate::data::Region;
 use crate::{Error, Result};
 
@@ -24,27 +26,22 @@ pub enum Decomposition<'a> {
 impl Array<'_> {
     /// The sum of squared residuals.
     pub fn loss(&self, model: Decomposition<'_>) -> Result<f64> {
-        let columns = self.columns(model)?;
-        let pieces = self.map_slabs(|slab, block| {
-            // The profiles are the slab with this mode reduced: take the mode that shrinks most.
-            let growth = |mode: usize| {
-                columns[mode].map(|columns| (columns as f64 / slab.shape[mode] as f64, mode))
-            };
-            let least = (0..columns.len()).filter_map(growth).min_by(|a, b| a.0.total_cmp(&b.0));
-            self.slab_residual(model, least.map_or(0, |least| least.1), slab, block)
-        })?;
-        let pieces = self.backend.download(&pieces.iter().collect::<Vec<_>>())?;
+        self.total(&Pass::Loss(Model::checked(model, &self.shape)?))
+    }
+
+    /// The sum in f64 of all that a pass gives.
+    pub(super) fn total(&self, pass: &Pass<'_>) -> Result<f64> {
+        let pieces = self.list(pass)?;
+        let pieces =
+            self.backend.download(&pieces.iter().map(|piece| &piece.1[0]).collect::<Vec<_>>())?;
         pieces.iter().map(|piece| Ok(piece.to_vec()?.iter().sum::<f64>())).sum()
     }
 
     /// The sum of squared residuals of each element of `mode`, which the model must reduce.
     pub fn residual(&self, mode: usize, model: Decomposition<'_>) -> Result<Vec<f64>> {
-        self.columns(model)?;
-        let squares =
-            self.sum_over_slabs(&[check::fold(&self.shape, mode)?.size], |slab, block| {
-                Ok((vec![slab.origin[mode]], self.slab_residual(model, mode, slab, block)?))
-            })?;
-        self.backend.download(&[&squares])?[0].to_vec()
+        let model = Model::checked(model, &self.shape)?;
+        check::fold(&self.shape, mode)?;
+        self.backend.download(&[&self.sum(&Pass::Residual { mode, model })?])?[0].to_vec()
     }
 
     /// The sum of squares of each element of `mode`.
@@ -54,67 +51,74 @@ impl Array<'_> {
         let zeros = zeros.collect::<Result<Vec<_>>>()?;
         self.residual(mode, Decomposition::Diagonal(&zeros.iter().collect::<Vec<_>>()))
     }
+}
 
-    /// Checks the model against this array, and gives each reduced mode's number of columns.
-    fn columns(&self, model: Decomposition<'_>) -> Result<Vec<Option<usize>>> {
-        let factors = match model {
-            Decomposition::Diagonal(factors) => {
-                factors.iter().map(|factor| Factor::Matrix(factor)).collect()
+/// A [`Decomposition`] as a pass holds it.
+#[derive(Serialize, Deserialize)]
+pub struct Model<'a> {
+    operands: Vec<Operand<'a>>,
+    /// Unless it is diagonal.
+    core: Option<Block<'a>>,
+}
+
+impl<'a> Model<'a> {
+    fn checked(model: Decomposition<'a>, shape: &[usize]) -> Result<Self> {
+        let (factors, core) = match model {
+            Decomposition::Diagonal(matrices) => {
+                (matrices.iter().map(|matrix| Factor::Matrix(matrix)).collect(), None)
             }
-            Decomposition::Free { factors, .. } => factors.to_vec(),
+            Decomposition::Free { factors, core } => (factors.to_vec(), Some(core)),
         };
-        let shape = Factor::reduced_shape(&factors, &self.shape)?;
-        if let Decomposition::Free { core, .. } = model {
-            check::shape("the core", core, &shape)?;
-        }
-        Ok(factors
-            .iter()
-            .zip(shape)
-            .map(|(factor, columns)| factor.rows().map(|_| columns))
-            .collect())
+        let reduced = Factor::reduced_shape(&factors, shape)?;
+        core.iter().try_for_each(|core| check::shape("the core", core, &reduced))?;
+        Ok(Self { operands: Operand::all(&factors), core: core.map(Block::view) })
     }
 
-    fn slab_residual(
-        &self,
-        model: Decomposition<'_>,
-        mode: usize,
-        slab: &Region,
-        block: &Block<'_>,
-    ) -> Result<Block<'static>> {
-        let backend = self.backend;
-        match model {
-            Decomposition::Diagonal(factors) => {
-                let mut others = windows(backend, factors, slab, 0..)?;
-                let rows = others.remove(mode);
-                backend.residual(block, mode, &rows, Profiles::KhatriRao(&blocks(&others)))
-            }
-            Decomposition::Free { core, factors } => {
-                let mut others = factors.to_vec();
-                let own = std::mem::replace(&mut others[mode], Factor::Identity);
-                let rows = own
-                    .rows()
-                    .ok_or_else(|| Error::Input(format!("the model must reduce mode {mode}")))?;
-                let reduced = (0..factors.len()).filter(|&m| factors[m].rows().is_some());
-                let part =
-                    reduced.fold(slab.clone(), |part, m| part.with_mode(m, 0, core.shape()[m]));
-                let mut part = Window::new(backend, core, &part)?;
-                if let Factor::Labels { scales: Some(scales), .. } = own {
-                    let each = Block::each_index(scales.cells())?;
-                    part = Window::Part(backend.gather(
-                        &part,
-                        mode,
-                        &backend.upload(each)?,
-                        Some(scales),
-                    )?);
-                }
-                let profiles = chain(backend, part, &others, slab, Direction::Expand)?;
-                backend.residual(
-                    block,
-                    mode,
-                    &*Window::rows(backend, rows, slab, mode)?,
-                    Profiles::Stored(&profiles),
-                )
-            }
+    pub(super) fn map(&'a self, change: Change<'_, 'a>) -> Result<Self> {
+        let core = self.core.as_ref().map(|core| change(core, None)).transpose()?;
+        Ok(Self { operands: Operand::map_all(&self.operands, change)?, core })
+    }
+
+    /// Keeps only the slab's elements of the modes that the core holds in full.
+    pub(super) fn cut_core(&mut self, backend: &dyn Backend, slab: &Region) -> Result<()> {
+        if let Some(core) = self.core.take() {
+            let reduced = (0..slab.shape.len()).filter(|&mode| self.operands[mode].rows.is_some());
+            let part = reduced.fold(slab.clone(), |part, m| part.with_mode(m, 0, core.shape()[m]));
+            self.core = Some(box_of(backend, core, &part)?);
         }
+        Ok(())
+    }
+
+    /// The profiles are the cells with one mode reduced: this is the mode that shrinks most.
+    pub(super) fn cheapest_mode(&self) -> usize {
+        let growth = |(mode, operand): (usize, &Operand<'_>)| {
+            let rows = operand.rows.as_ref()?;
+            Some((check::rows(rows.shape()[0], rows).ok()? as f64 / rows.shape()[0] as f64, mode))
+        };
+        let growths = self.operands.iter().enumerate().filter_map(growth);
+        growths.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |least| least.1)
+    }
+
+    pub(super) fn residual(
+        &self,
+        backend: &dyn Backend,
+        x: &Block<'_>,
+        mode: usize,
+    ) -> Result<Block<'static>> {
+        let mut others = factors_of(&self.operands);
+        let own = std::mem::replace(&mut others[mode], Factor::Identity);
+        let rows =
+            own.rows().ok_or_else(|| Error::Input(format!("the model must reduce mode {mode}")))?;
+        let Some(core) = &self.core else {
+            let others: Vec<_> = others.iter().filter_map(|other| other.rows()).collect();
+            return backend.residual(x, mode, rows, Profiles::KhatriRao(&others));
+        };
+        let mut core = core.view();
+        if let Some(scales) = own.scales() {
+            let each = backend.upload(Block::each_index(scales.cells())?)?;
+            core = backend.gather(&core, mode, &each, Some(scales))?;
+        }
+        let profiles = chain(backend, &core, &others, Direction::Expand)?;
+        backend.residual(x, mode, rows, Profiles::Stored(profiles.as_ref().unwrap_or(&core)))
     }
 }

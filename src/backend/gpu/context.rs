@@ -1,6 +1,6 @@
 //! An open device, its pipelines, and its first failure.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -58,9 +58,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Context {
-    /// The preferred adapter's device, opened on first use and again after a failure.
-    pub fn shared() -> Result<Arc<Self>> {
-        static SHARED: Mutex<Option<Arc<Context>>> = Mutex::new(None);
+    /// The device of the adapter with this place in [`Adapter::all`], opened on first use and again
+    /// after a failure.
+    pub fn shared(number: usize) -> Result<Arc<Self>> {
+        static SHARED: Mutex<BTreeMap<usize, Arc<Context>>> = Mutex::new(BTreeMap::new());
         // A driver's threads and handles do not survive a fork, and waiting for them would hang.
         static OWNER: OnceLock<u32> = OnceLock::new();
         if *OWNER.get_or_init(std::process::id) != std::process::id() {
@@ -69,15 +70,18 @@ impl Context {
             ));
         }
         let mut shared = lock(&SHARED);
-        if let Some(context) = shared.as_ref().filter(|context| context.check().is_ok()) {
+        if let Some(context) = shared.get(&number).filter(|context| context.check().is_ok()) {
             return Ok(context.clone());
         }
-        let adapter = Adapter::all().into_iter().next().ok_or_else(|| {
-            Error::Device(
-                "no GPU was found; install a Vulkan, Metal or DirectX 12 driver, or use --device cpu".into(),
-            )
+        let adapter = Adapter::all().into_iter().nth(number).ok_or_else(|| {
+            Error::Device(match number {
+                0 => "no GPU was found; install a Vulkan, Metal or DirectX 12 driver, or use --device cpu".into(),
+                _ => format!("there is no GPU {number}; give --gpus the numbers that multiway devices lists"),
+            })
         })?;
-        Ok(shared.insert(Arc::new(Self::open(adapter)?)).clone())
+        let context = Arc::new(Self::open(adapter)?);
+        shared.insert(number, context.clone());
+        Ok(context)
     }
 
     pub fn open(adapter: Adapter) -> Result<Self> {

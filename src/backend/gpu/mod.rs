@@ -9,6 +9,7 @@ mod gather;
 mod gram;
 mod khatri_rao;
 mod limits;
+mod memory;
 mod mode_product;
 mod moved_sums;
 mod mttkrp;
@@ -24,7 +25,7 @@ mod transfer;
 mod tuning;
 mod unfold;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 pub use adapter::Adapter;
 use context::Context;
@@ -46,13 +47,48 @@ pub struct Gpu {
     recording: Mutex<queue::Recording>,
     pool: Arc<pool::Pool>,
     tiles: TileChoice,
+    /// The submission of the last flush.
+    flushed: Mutex<Option<wgpu::SubmissionIndex>>,
 }
 
 impl Gpu {
     /// Opens the first of [`Adapter::all`], to compute in `real`. The device and its pipelines
     /// are shared by all who open it.
     pub fn new(real: Kind) -> Result<Self> {
-        Self::on(Context::shared()?, real)
+        Self::numbered(0, real)
+    }
+
+    /// Likewise for the adapter with this place in that list.
+    pub(crate) fn numbered(number: usize, real: Kind) -> Result<Self> {
+        Self::on(Context::shared(number)?, real)
+    }
+
+    /// Whether the preferred adapter is a real GPU. The system is asked once.
+    pub(crate) fn is_hardware_present() -> bool {
+        static PRESENT: LazyLock<bool> =
+            LazyLock::new(|| Adapter::all().first().is_some_and(|first| !first.is_software()));
+        *PRESENT
+    }
+
+    /// The other adapters that are like this one, the preferred, as far as they open. One GPU may
+    /// be listed under two APIs, so only those of its own count.
+    pub(crate) fn siblings(&self) -> Vec<Self> {
+        let Adapter { kind, api, .. } = *self.adapter();
+        let others = Adapter::all().into_iter().enumerate().skip(1);
+        let alike = others.filter(|(_, other)| (other.kind, other.api) == (kind, api));
+        alike.filter_map(|(number, _)| Self::numbered(number, self.real).ok()).collect()
+    }
+
+    /// Gives idle buffers back before the device would hold more than `bytes`.
+    pub(crate) fn limit_to(&self, bytes: usize) {
+        self.pool.limit_to(bytes);
+    }
+
+    /// Has the driver drop the device, as after a crash. Whoever shares it gets an
+    /// [`Error::Device`], and the next to open the adapter gets a new device.
+    pub fn destroy(self) {
+        self.context.device.destroy();
+        _ = self.wait();
     }
 
     /// Opens a particular adapter.
@@ -72,7 +108,14 @@ impl Gpu {
             _ => {
                 let recording = Mutex::new(queue::Recording::new(&context));
                 let tiles = TileChoice::default_for(&context.adapter);
-                Ok(Self { context, real, recording, pool: Arc::default(), tiles })
+                Ok(Self {
+                    context,
+                    real,
+                    recording,
+                    pool: Arc::default(),
+                    tiles,
+                    flushed: Mutex::default(),
+                })
             }
         }
     }
@@ -133,6 +176,12 @@ impl Backend for Gpu {
 
     fn traffic(&self) -> Option<Traffic> {
         Some(self.context.count(|traffic| *traffic))
+    }
+
+    fn flush(&self) -> Result<()> {
+        let submission = self.submit()?;
+        let before = std::mem::replace(&mut *context::lock(&self.flushed), submission);
+        before.map_or(Ok(()), |before| self.wait_for(Some(before)))
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -25,6 +25,7 @@ struct Stock {
     released: Vec<wgpu::Buffer>,
     held: usize,
     peak: usize,
+    limit: Option<usize>,
 }
 
 pub struct Buffer {
@@ -41,6 +42,10 @@ impl Drop for Buffer {
 impl Pool {
     pub fn peak(&self) -> usize {
         lock(&self.0).peak
+    }
+
+    pub fn limit_to(&self, bytes: usize) {
+        lock(&self.0).limit = Some(bytes);
     }
 
     /// Every command recorded so far is about to be submitted.
@@ -60,13 +65,15 @@ impl Stock {
         })
     }
 
-    /// Drops the idle buffers if there are too many. True if it did.
-    fn trim(&mut self) -> bool {
+    /// Drops the idle buffers if there are too many for a new one of `wanted` bytes. True if it did.
+    fn trim(&mut self, wanted: usize) -> bool {
         let idle = || self.dropped.iter().chain(&self.released);
         let bytes: usize = idle().map(|buffer| buffer.size() as usize).sum();
-        let full = bytes > IDLE_BYTES + self.held / 64 || idle().count() > IDLE_BUFFERS;
+        let full = bytes > IDLE_BYTES + self.held / 64
+            || idle().count() > IDLE_BUFFERS
+            || self.limit.is_some_and(|limit| bytes > 0 && self.held + wanted > limit);
         if full {
-            *self = Self { held: self.held - bytes, peak: self.peak, ..Self::default() };
+            (self.dropped, self.released, self.held) = (Vec::new(), Vec::new(), self.held - bytes);
         }
         full
     }
@@ -79,7 +86,7 @@ impl Gpu {
         if let Some(handle) = stock.take(bytes, for_upload) {
             return Ok(Buffer { handle, pool });
         }
-        let trimmed = stock.trim();
+        let trimmed = stock.trim(bytes);
         stock.held += bytes;
         stock.peak = stock.peak.max(stock.held);
         drop(stock);

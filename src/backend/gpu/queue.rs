@@ -34,7 +34,7 @@ impl Recording {
         Self { commands: Vec::new(), params: Vec::new(), params_buffer }
     }
 
-    fn submit(&mut self, context: &Context) -> Result<()> {
+    fn submit(&mut self, context: &Context) -> Result<Option<wgpu::SubmissionIndex>> {
         let (commands, params) =
             (std::mem::take(&mut self.commands), std::mem::take(&mut self.params));
         context.guarded(|| {
@@ -65,7 +65,7 @@ impl Recording {
                 }
             }
             drop(pass);
-            context.queue.submit([encoder.finish()]);
+            context.queue.submit([encoder.finish()])
         })
     }
 }
@@ -151,7 +151,7 @@ impl Gpu {
         lock(&self.recording).commands.push(Command::Clear(buffer.clone()));
     }
 
-    pub(super) fn submit(&self) -> Result<()> {
+    pub(super) fn submit(&self) -> Result<Option<wgpu::SubmissionIndex>> {
         let mut recording = lock(&self.recording);
         self.pool.release();
         recording.submit(&self.context)

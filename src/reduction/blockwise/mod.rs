@@ -23,15 +23,15 @@ use state::State;
 
 use super::diagnosis::RUNAWAY;
 use super::grams::squares;
-use super::partials::{Partials, Planner};
-use super::rebuild::weighted_misfits;
+use super::rebuild::Fitted;
 use super::solve::{Equations, Rules, Step};
-use super::state::{Solution, Strategy, Task, keep_every_cluster};
-use super::{Constraints, Known, Spec};
-use crate::backend::Decomposition;
+use super::state::{Part, Solution, Strategy, Task, factors, keep_every_cluster};
+use super::{Constraints, Known, Spec, site};
+use crate::backend::{Decomposition, Partials};
+use crate::codec::{decode, encode};
 use crate::data::Source;
 use crate::random::Generator;
-use crate::search::{Monitor, Problem};
+use crate::search::{Monitor, Place, Problem};
 use crate::{Error, Result, memory};
 
 /// The most cells of a core that are solved for together, and the most in a row of a factor.
@@ -78,9 +78,9 @@ pub struct Blockwise<'a> {
     pub monitor: &'a dyn Monitor,
 }
 
-pub struct Batch<'a> {
+pub struct Batch {
     state: State,
-    tree: Option<Partials<'a>>,
+    tree: Option<Partials>,
 }
 
 impl<'a> Blockwise<'a> {
@@ -111,12 +111,7 @@ impl<'a> Blockwise<'a> {
     }
 
     /// Fits the factor of `axis`. Returns about what a plain step would gain.
-    fn update(
-        &self,
-        state: &mut State,
-        axis: usize,
-        tree: Option<&mut Partials<'_>>,
-    ) -> Result<f64> {
+    fn update(&self, state: &mut State, axis: usize, tree: Option<&mut Partials>) -> Result<f64> {
         let (mut step, omega) = if self.spec.sharing(axis).len() > 1 {
             (self.shared_step(state, axis)?, 1.0)
         } else {
@@ -148,7 +143,7 @@ impl<'a> Blockwise<'a> {
         &self,
         state: &State,
         axis: usize,
-        (penalty, tree): (&Array2<f64>, Option<&mut Partials<'_>>),
+        (penalty, tree): (&Array2<f64>, Option<&mut Partials>),
         by_row: bool,
         solve: impl Fn(Equations, Range<usize>) -> Result<Step>,
     ) -> Result<Step> {
@@ -174,9 +169,11 @@ impl<'a> Blockwise<'a> {
     /// The weighted squared residuals of each element of `axis`, which has a factor.
     fn misfits(&self, state: &State, axis: usize) -> Result<Vec<f64>> {
         match self.weighted {
-            Some((source, _)) => {
-                weighted_misfits(source, self.spec, &state.reduced(self.spec), &state.core, axis)
-            }
+            Some((source, _)) => site::misfits(
+                source,
+                &Fitted::new(self.spec, state.reduced(self.spec), (*state.core).clone()),
+                axis,
+            ),
             None => self.with_model(state, |model| self.task.data.residual(axis, model)),
         }
     }
@@ -188,8 +185,7 @@ impl<'a> Blockwise<'a> {
     ) -> Result<T> {
         let backend = self.task.backend();
         if !self.spec.is_diagonal() {
-            let (core, factors) =
-                (backend.write(state.core.view())?, super::state::factors(&state.parts));
+            let (core, factors) = (backend.write(state.core.view())?, factors(&state.parts));
             return pass(Decomposition::Free { core: &core, factors: &factors });
         }
         let weights = Array1::from_iter(state.core.iter().copied());
@@ -209,9 +205,9 @@ fn refill(old: &Array2<f64>, step: &mut Step) {
     }
 }
 
-impl<'a> Problem for Blockwise<'a> {
+impl Problem for Blockwise<'_> {
     type State = State;
-    type Batch = Batch<'a>;
+    type Batch = Batch;
 
     fn start(&self, index: usize, random: &mut Generator) -> Result<State> {
         match self.task.given.get(index) {
@@ -220,18 +216,38 @@ impl<'a> Problem for Blockwise<'a> {
         }
     }
 
-    fn join(&self, mut states: Vec<State>) -> Result<Batch<'a>> {
+    fn join(&self, mut states: Vec<State>) -> Result<Batch> {
         let in_turn = self.spec.is_diagonal() && self.fitted_axes().len() == self.spec.modes.len();
         let state = states.remove(0);
-        let tree = in_turn.then(|| Partials::new(Planner::diagonal(self.task, state.core.len())));
+        let tree = in_turn.then(|| self.task.tree(Some(state.core.len())));
         Ok(Batch { state, tree })
     }
 
-    fn member(&self, batch: &Batch<'a>, _: usize) -> Result<State> {
+    fn member(&self, batch: &Batch, _: usize) -> Result<State> {
         Ok(batch.state.clone())
     }
 
-    fn sweep(&self, Batch { state, tree }: &mut Batch<'a>) -> Result<Vec<f64>> {
+    /// The host has the whole state, and the device only copies.
+    fn carry(&self, state: &State, to: Place) -> Result<State> {
+        let mut carried = State { parts: vec![Part::Full; state.matrices.len()], ..state.clone() };
+        for (axis, matrix) in state.matrices.iter().enumerate() {
+            if to == Place::Device && !matrix.is_empty() {
+                self.set_one(&mut carried, axis, matrix.clone())?;
+            }
+        }
+        Ok(carried)
+    }
+
+    fn memo(&self, batch: &Batch) -> Result<Vec<u8>> {
+        encode(&batch.tree.as_ref().map_or(Vec::new(), Partials::recipe))
+    }
+
+    fn recall(&self, Batch { state, tree }: &mut Batch, memo: &[u8]) -> Result<()> {
+        tree.iter_mut()
+            .try_for_each(|tree| tree.remake(self.task.data, decode(memo)?, &factors(&state.parts)))
+    }
+
+    fn sweep(&self, Batch { state, tree }: &mut Batch) -> Result<Vec<f64>> {
         let mut decrease = 0.0;
         for axis in self.fitted_axes() {
             decrease += self.update(state, axis, tree.as_mut())?;

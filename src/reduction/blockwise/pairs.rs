@@ -10,10 +10,11 @@ use ndarray::{Array2, ArrayD, Axis, Slice, s};
 use super::State;
 use super::core::Layout;
 use super::regression::contract;
-use crate::backend::{Array, Backend, Block, Factor, Kind, Storage};
+use crate::backend::{Array, Block, Factor, Kind, Storage};
 use crate::data::{Region, Source, View};
+use crate::reduction::site::Site;
 use crate::reduction::solve::{Own, pair};
-use crate::reduction::state::{Part, Partition};
+use crate::reduction::state::{Part, factors};
 use crate::reduction::{Mode, Spec};
 use crate::{Result, memory};
 
@@ -31,35 +32,31 @@ pub struct Weights<'a> {
 }
 
 /// Which cells are observed.
-pub fn load_mask<'a>(backend: &'a dyn Backend, source: &Source<'a>) -> Result<Array<'a>> {
-    Array::load(backend, &source.view(View::Observed), usize::MAX, Storage::Packed(Kind::Mask))
+pub fn load_mask<'a>(site: &'a Site, source: &Source<'a>) -> Result<Array<'a>> {
+    site.load(&source.view(View::Observed), Storage::Packed(Kind::Mask))
 }
 
 /// The weights of a box of the data. Where all are 0 or 1, they take a bit each.
-pub fn load<'a>(
-    backend: &'a dyn Backend,
-    source: &Source<'a>,
-    region: Region,
-) -> Result<Array<'a>> {
+pub fn load<'a>(site: &'a Site, source: &Source<'a>, region: Region) -> Result<Array<'a>> {
     let masked = source.data().heaviest().is_none();
     let storage = if masked { Storage::Packed(Kind::Mask) } else { Storage::Lean };
-    Array::load_box(backend, &source.view(View::Weights), region, usize::MAX, storage)
+    site.load_box(&source.view(View::Weights), region, &storage.into())
 }
 
 impl<'a> Weights<'a> {
-    pub fn load(backend: &'a dyn Backend, source: &Source<'a>, spec: &Spec) -> Result<Self> {
+    pub fn load(site: &'a Site, source: &Source<'a>, spec: &Spec) -> Result<Self> {
         let (whole, sizes) = (Region::whole(source.extents()), spec.core_sizes(source.extents()));
         let layout = (!spec.is_diagonal()).then(|| Layout::new(spec, &sizes));
         let cells = |&axis: &usize| whole.shape[axis] * pair(sizes[axis], 0);
         let components = (0..sizes.len()).filter(|&axis| spec.modes[axis].is_components());
         let axis = components.max_by_key(cells).unwrap_or(0);
-        let budget = (whole.cells() / 64).max(BAND_CELLS).min(backend.block_limit());
+        let budget = (whole.cells() / 64).max(BAND_CELLS).min(site.room.product.max(1));
         let count =
             if spec.modes[axis].is_components() { cells(&axis).div_ceil(budget) } else { 1 };
         let (size, height) = (whole.shape[axis], whole.shape[axis].div_ceil(count));
         let band = |first: usize| {
             let rows = first..size.min(first + height);
-            Ok((rows.clone(), load(backend, source, whole.with_mode(axis, first, rows.len()))?))
+            Ok((rows.clone(), load(site, source, whole.with_mode(axis, first, rows.len()))?))
         };
         let bands = (0..size).step_by(height).map(band).collect::<Result<_>>()?;
         let only_squares = spec.is_diagonal() && spec.modes.iter().copied().any(Mode::is_partition);
@@ -82,11 +79,10 @@ impl<'a> Weights<'a> {
     }
 
     /// The square's factor of `axis`, for some of its `rows`.
-    fn squared(&self, state: &State, axis: usize, rows: Slice) -> Result<Squared> {
+    fn squared(&self, state: &State, axis: usize, rows: Slice) -> Result<Part> {
         let matrix = match &state.parts[axis] {
-            Part::Full => return Ok(Squared::Full),
-            Part::Partition(partition) => return Ok(Squared::Labels(partition.clone())),
             Part::Components(_) => state.matrix(axis).slice_axis(Axis(0), rows),
+            own_square => return Ok(own_square.clone()),
         };
         let pairs = self.pairs(matrix.ncols());
         let mut cells = Vec::with_capacity(matrix.nrows() * pairs.len());
@@ -94,7 +90,7 @@ impl<'a> Weights<'a> {
             cells.extend(pairs.iter().map(|&(r, s)| row[r] * row[s]));
         }
         let block = Block::new(&[matrix.nrows(), pairs.len()], cells)?;
-        self.bands[0].1.backend().upload(block).map(Squared::Matrix)
+        self.bands[0].1.backend().upload(block).map(|block| Part::Components(block.into()))
     }
 
     /// Runs `pass` on each band that begins among `rows`, with the square's factors but for `skipped`.
@@ -105,7 +101,7 @@ impl<'a> Weights<'a> {
         mut pass: impl FnMut(&Range<usize>, &Array<'_>, &[Factor<'_>]) -> Result<()>,
     ) -> Result<()> {
         let whole = |axis: usize| match Some(axis) == skipped || axis == self.axis {
-            true => Ok(Squared::Full),
+            true => Ok(Part::Full),
             false => self.squared(state, axis, Slice::from(..)),
         };
         let mut squares = (0..state.parts.len()).map(whole).collect::<Result<Vec<_>>>()?;
@@ -113,7 +109,7 @@ impl<'a> Weights<'a> {
             if Some(self.axis) != skipped {
                 squares[self.axis] = self.squared(state, self.axis, Slice::from(band.clone()))?;
             }
-            pass(band, weights, &squares.iter().map(Squared::factor).collect::<Vec<_>>())?;
+            pass(band, weights, &factors(&squares))?;
         }
         Ok(())
     }
@@ -160,21 +156,5 @@ impl<'a> Weights<'a> {
             Ok(())
         })?;
         Ok(layout.spread_pairs(&sums))
-    }
-}
-
-enum Squared {
-    Full,
-    Labels(std::sync::Arc<Partition>),
-    Matrix(Block<'static>),
-}
-
-impl Squared {
-    fn factor(&self) -> Factor<'_> {
-        match self {
-            Self::Full => Factor::Identity,
-            Self::Labels(partition) => partition.factor(),
-            Self::Matrix(block) => Factor::Matrix(block),
-        }
     }
 }

@@ -10,9 +10,9 @@ use ndarray::{Array1, Array2, ArrayD};
 
 use super::{Blockwise, State};
 use crate::Result;
+use crate::backend::Partials;
 use crate::backend::{Array, Factor, expand_block};
 use crate::reduction::grams::profile_gram;
-use crate::reduction::partials::Partials;
 use crate::reduction::solve::{Equations, Own};
 use crate::reduction::state::factors;
 
@@ -54,12 +54,12 @@ impl Blockwise<'_> {
         &self,
         state: &State,
         axis: usize,
-        tree: Option<&mut Partials<'_>>,
+        tree: Option<&mut Partials>,
     ) -> Result<Array2<f64>> {
         let Some(tree) = tree else {
             return contract(self.task.data, &factors(&state.parts), &state.core, axis);
         };
-        let product = tree.mttkrp(axis, &state.blocks())?;
+        let product = tree.mttkrp(self.task.data, axis, &state.blocks())?;
         Ok(times_weights(self.task.backend().read_matrix(&product)?, &state.core))
     }
 

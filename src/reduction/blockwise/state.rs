@@ -15,7 +15,7 @@ use crate::{Result, linalg};
 /// Doublings or halvings of a column's length before it is scaled back.
 const DRIFT: f64 = 12.0;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct State {
     /// Each axis's A, with memberships for clusters. Under a free core, a full mode's is empty.
     pub matrices: Vec<Arc<Array2<f64>>>,

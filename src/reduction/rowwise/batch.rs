@@ -8,9 +8,8 @@ use ndarray::{Array1, Array2, s};
 
 use super::{Rowwise, State};
 use crate::Result;
-use crate::backend::{Block, Device, columns_of, concatenate};
+use crate::backend::{Block, Device, Partials, columns_of, concatenate};
 use crate::reduction::Mode;
-use crate::reduction::partials::{Partials, Planner};
 use crate::reduction::state::{Part, Task};
 
 /// Columns beyond these only add arithmetic, on a GPU and on the CPU.
@@ -19,9 +18,9 @@ const CPU_COLUMNS: usize = 64;
 /// Where each thread takes starts of its own, a batch need only fill the vectors.
 const THREAD_COLUMNS: usize = 16;
 
-pub struct Batch<'a> {
+pub struct Batch {
     pub(super) state: State,
-    pub(super) partials: Partials<'a>,
+    pub(super) partials: Partials,
 }
 
 /// The number of starts per batch that takes the least time for each, within the memory budget.
@@ -33,21 +32,21 @@ pub fn width(task: Task<'_>, rank: usize, starts: usize, parallel: bool) -> usiz
         _ => CPU_COLUMNS,
     };
     let affordable = task.budget / (2 * task.data.shape().iter().sum::<usize>());
-    let time = |width: usize| Planner::diagonal(task, width * rank).sweep_time() / width as f64;
+    let time = |width: usize| task.sweeps(Some(width * rank)).time(task.data) / width as f64;
     let widths = 1..=(columns.min(affordable) / rank).clamp(1, starts);
     // Of equally fast widths, the widest makes the fewest calls.
     widths.rev().min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(1)
 }
 
-impl<'a> Rowwise<'a> {
+impl Rowwise<'_> {
     /// The columns of a batch's start number `place`.
     pub(super) fn columns(&self, place: usize) -> Range<usize> {
         place * self.rank..(place + 1) * self.rank
     }
 
-    pub(super) fn side_by_side(&self, mut states: Vec<State>) -> Result<Batch<'a>> {
+    pub(super) fn side_by_side(&self, mut states: Vec<State>) -> Result<Batch> {
         let columns = states.len() * self.rank;
-        let partials = Partials::new(Planner::diagonal(self.task, columns));
+        let partials = self.task.tree(Some(columns));
         if states.len() == 1 {
             return Ok(Batch { state: states.remove(0), partials });
         }
@@ -79,19 +78,18 @@ impl<'a> Rowwise<'a> {
     }
 
     /// Updates every mode. Returns what plain least-squares steps would gain for each start.
-    pub(super) fn sweep_batch(
-        &self,
-        Batch { state, partials }: &mut Batch<'_>,
-    ) -> Result<Vec<f64>> {
+    pub(super) fn sweep_batch(&self, Batch { state, partials }: &mut Batch) -> Result<Vec<f64>> {
         let mut decreases = Array1::<f64>::zeros(state.courses.len());
         for axis in self.task.axes(|mode| mode != Mode::Full) {
             let matrices: Vec<_> = state.matrices.iter().map(|matrix| &**matrix).collect();
-            let targets = partials.mttkrp(axis, &matrices)?;
+            let targets = partials.mttkrp(self.task.data, axis, &matrices)?;
             if self.task.modes[axis].is_components() {
                 decreases += &self.update_components(state, axis, targets)?;
             } else {
                 decreases += self.update_partition(state, axis, targets)?;
-                self.carrier.into_iter().for_each(|carrier| partials.forget(carrier));
+                self.carrier
+                    .into_iter()
+                    .for_each(|carrier| partials.forget(self.task.data, carrier));
             }
         }
         if self.task.axes(Mode::is_partition).is_empty() {

@@ -14,12 +14,14 @@ use batch::Batch;
 use ndarray::{Array1, Array2, s};
 use rand::seq::IndexedRandom;
 pub use relaxation::Relaxation;
+use serde::{Deserialize, Serialize};
 
 use super::state::{Part, Solution, Strategy, Task};
 use super::{Mode, Reduced, Repairs, start};
-use crate::backend::{Block, Decomposition, Solved};
+use crate::backend::{Block, Decomposition, Factor, Solved};
+use crate::codec::{decode, encode};
 use crate::random::{Generator, normal};
-use crate::search::{Effort, Problem};
+use crate::search::{Effort, Place, Problem};
 use crate::{Result, linalg};
 
 /// A step's account of its own decrease is off by about ε times the condition of G.
@@ -35,10 +37,11 @@ pub struct Rowwise<'a> {
 }
 
 /// One start, or several side by side.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct State {
     parts: Vec<Part>,
     /// Each part as a matrix A, and AᵀA.
+    #[serde(skip)]
     matrices: Vec<Arc<Block<'static>>>,
     grams: Vec<Array2<f64>>,
     weights: Array1<f64>,
@@ -47,7 +50,7 @@ pub struct State {
 }
 
 /// How a start has fared.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Course {
     repairs: Repairs,
     relaxation: Relaxation,
@@ -213,9 +216,9 @@ impl<'a> Rowwise<'a> {
     }
 }
 
-impl<'a> Problem for Rowwise<'a> {
+impl Problem for Rowwise<'_> {
     type State = State;
-    type Batch = Batch<'a>;
+    type Batch = Batch;
 
     fn width(&self) -> usize {
         self.width
@@ -238,15 +241,31 @@ impl<'a> Problem for Rowwise<'a> {
         Ok(state)
     }
 
-    fn join(&self, states: Vec<State>) -> Result<Batch<'a>> {
+    fn join(&self, states: Vec<State>) -> Result<Batch> {
         self.side_by_side(states)
     }
 
-    fn member(&self, batch: &Batch<'a>, place: usize) -> Result<State> {
+    fn member(&self, batch: &Batch, place: usize) -> Result<State> {
         self.one_of(&batch.state, place)
     }
 
-    fn sweep(&self, batch: &mut Batch<'a>) -> Result<Vec<f64>> {
+    fn carry(&self, state: &State, to: Place) -> Result<State> {
+        let parts = Part::carry_all(self.task.backend(), &state.parts, to)?;
+        let matrices =
+            if to == Place::Device { self.state(parts.clone())?.matrices } else { Vec::new() };
+        Ok(State { parts, matrices, ..state.clone() })
+    }
+
+    fn memo(&self, batch: &Batch) -> Result<Vec<u8>> {
+        encode(&batch.partials.recipe())
+    }
+
+    fn recall(&self, Batch { state, partials }: &mut Batch, memo: &[u8]) -> Result<()> {
+        let factors: Vec<_> = state.matrices.iter().map(|matrix| Factor::Matrix(matrix)).collect();
+        partials.remake(self.task.data, decode(memo)?, &factors)
+    }
+
+    fn sweep(&self, batch: &mut Batch) -> Result<Vec<f64>> {
         self.sweep_batch(batch)
     }
 

@@ -8,7 +8,7 @@
 const PERIOD: usize = 3;
 const HIGHEST: f64 = 1.98;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Relaxation {
     /// ω.
     pub factor: f64,
