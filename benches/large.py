@@ -2,6 +2,7 @@
 
 Bytes are counted by Linux, by the GPU back end and at Dask's client. Each figure per sweep is the
 difference between a longer and a shorter fit, so that it leaves out their start and their end.
+The part `disk` is for a container with less memory than the file, which then cannot be cached.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import multiway as mw
 import numpy as np
@@ -20,9 +21,8 @@ from compare import in_new_process, peak_bytes
 from report import markdown
 
 FILE_SHAPE, CAP = (800, 790, 810), "256MiB"
-WORKER_SHAPE, CHUNK_ROWS = (640, 630, 620), 40
+WORKER_SHAPE, CHUNK_ROWS = (640, 630, 620), (40, 320)
 GPU_SHAPE = (256, 250, 260)
-SWEEPS = (2, 8)
 BRIEF: dict[str, Any] = {"starts": 1, "init": "random", "tol": 0, "quiet": True}
 FILE_FITS: list[dict[str, Any]] = [
     {"model": "cp", "rank": 4},
@@ -49,84 +49,78 @@ def write_file(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def forget(path: Path) -> None:
-    with path.open("rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def timed(call: Callable[[], Any]) -> tuple[Any, float, int]:
+    """A call's result, its seconds, and its bytes: from the disk, or else from the system's cache."""
+
+    def counts() -> Any:
+        lines = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+        return np.array([int(lines["rchar"]), int(lines["read_bytes"])])
+
+    before, begun = counts(), time.perf_counter()
+    result = call()
+    seconds, (asked, fetched) = time.perf_counter() - begun, counts() - before
+    return result, seconds, int(fetched if fetched > asked / 4 else asked)
 
 
-def read_so_far() -> int:
-    return int(Path("/proc/self/io").read_text().split()[1])
-
-
-def timed(call: Callable[[], Any], path: Path, cold: bool) -> tuple[Any, float, int]:
-    """A call's result, seconds and bytes read. If `cold`, the system keeps none of the file."""
-    from concurrent.futures import ThreadPoolExecutor, wait
-
-    if cold:
-        forget(path)
-    before, begun = read_so_far(), time.perf_counter()
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(call)
-        # Dropping the file each time that it has been read costs no read-ahead.
-        dropped = 0
-        while cold and not wait([running], 0.01).done:
-            done = (read_so_far() - before) // (path.stat().st_size // 8)
-            if done > dropped + 2:
-                with path.open("rb") as file:
-                    part = path.stat().st_size // 8
-                    os.posix_fadvise(
-                        file.fileno(), dropped % 8 * part, part, os.POSIX_FADV_DONTNEED
-                    )
-                dropped += 1
-        return running.result(), time.perf_counter() - begun, read_so_far() - before
-
-
-def plain_rate(path: Path, cold: bool) -> float:
+def plain_rate(path: Path) -> float:
     def read() -> None:
+        room = bytearray(1 << 20)
         with path.open("rb", buffering=0) as file:
-            room = bytearray(1 << 20)
-            while file.readinto(room) and file.readable():
+            while file.readinto(room):
                 pass
 
-    _, seconds, count = timed(read, path, cold)
-    return count / seconds
+    return path.stat().st_size / timed(read)[1]
 
 
-def streamed(path: Path, options: dict[str, Any], cold: bool) -> tuple[float, float, int, int]:
-    """The loss, the seconds, the bytes read and the peak of resident memory."""
-    model, seconds, count = timed(lambda: mw.fit(path, memory=CAP, **options), path, cold)
-    return model.loss, seconds, count, peak_bytes()
+class Streamed(NamedTuple):
+    loss: float
+    sweeps: int
+    seconds: float
+    bytes: int
+    peak: int
+
+
+def streamed(path: Path, options: dict[str, Any]) -> Streamed:
+    model, seconds, count = timed(lambda: mw.fit(path, memory=CAP, **options))
+    return Streamed(model.loss, model.iterations, seconds, count, peak_bytes())
 
 
 def flags(options: dict[str, Any]) -> str:
     return "`" + " ".join(f"--{key} {value}" for key, value in options.items()) + "`"
 
 
-def from_disk(folder: Path) -> str:
-    path = folder / "data.npy"
-    if not path.exists():
-        write_file(path)
-    size = path.stat().st_size
-    rows = [["Fit", "Passes per sweep", "Peak, MB", "Loss ratio"]]
-    rows[0] += [f"{state}: GB/s, and share of a plain read" for state in ("Cached", "From disk")]
+def rate_and_share(path: Path, options: dict[str, Any]) -> tuple[Streamed, list[str]]:
+    """A fit between two plain reads of its file, of which the faster counts."""
+    before, run, after = plain_rate(path), in_new_process(streamed, path, options), plain_rate(path)
+    rate, plain = run.bytes / run.seconds, max(before, after)
+    return run, [f"{rate / 1e9:.1f}", f"{plain / 1e9:.1f}", f"{rate / plain:.0%}"]
+
+
+def from_disk(path: Path) -> str:
+    rows = [["Fit", "GB/s", "Plain read", "Share"]]
     for model in FILE_FITS:
-        short, long = ({**model, **BRIEF, "max_iter": sweeps} for sweeps in SWEEPS)
-        loss, _, count, peak = in_new_process(streamed, path, long, False)
-        passes = (count - in_new_process(streamed, path, short, False)[2]) / size
-        ratio = loss / mw.fit(path, **long, precision="f64").loss
-        rows.append([flags(model), f"{passes / np.ptp(SWEEPS):.2f}", f"{peak / 1e6:.0f}"])
-        rows[-1].append(f"{ratio:.9f}")
-        for cold in (False, True):
-            plain = max(plain_rate(path, cold) for _ in range(3))
-            _, seconds, count, _ = in_new_process(streamed, path, long, cold)
-            rows[-1].append(f"{count / seconds / 1e9:.1f}, {count / seconds / plain:.0%}")
-    defaults = {"model": "cp", "rank": 8, "quiet": True}
-    loss, seconds, count, peak = in_new_process(streamed, path, defaults, False)
-    whole = mw.fit(path, **defaults)
+        rows.append([flags(model), *rate_and_share(path, {**model, **BRIEF, "max_iter": 3})[1]])
+    return markdown(rows)
+
+
+def from_the_cache(path: Path) -> str:
+    size = path.stat().st_size
+    rows = [["Fit", "GB/s", "Plain read", "Share", "Passes per sweep", "Peak, MB", "Loss ratio"]]
+    for model in FILE_FITS:
+        options = {**model, **BRIEF, "precision": "f64"}
+        long, rates = rate_and_share(path, {**options, "max_iter": 5})
+        short = in_new_process(streamed, path, {**options, "max_iter": 1})
+        passes = (long.bytes - short.bytes) / size / (long.sweeps - short.sweeps)
+        ratio = long.loss / mw.fit(path, **options, max_iter=5).loss
+        rows.append(
+            [flags(model), *rates, f"{passes:.2f}", f"{long.peak / 1e6:.0f}", f"{ratio:.9f}"]
+        )
+    defaults: dict[str, Any] = {"model": "cp", "rank": 8, "quiet": True}
+    run, whole = in_new_process(streamed, path, defaults), mw.fit(path, **defaults)
     return markdown(rows) + (
-        f"\nCP of rank 8 with the defaults: {count / size:.0f} passes in {seconds:.1f} s, a peak of "
-        f"{peak / 1e6:.0f} MB and {loss / whole.loss:.9f} of the loss that took {whole.seconds:.1f} s "
-        "in memory.\n"
+        f"\nCP of rank 8 with the defaults: {run.bytes / size:.0f} passes in {run.seconds:.1f} s, a "
+        f"peak of {run.peak / 1e6:.0f} MB, and {run.loss / whole.loss:.9f} of the loss that took "
+        f"{whole.seconds:.1f} s in memory.\n"
     )
 
 
@@ -142,7 +136,9 @@ def on_a_gpu() -> str:
     return markdown(rows)
 
 
-def on_workers(count: int, fits: list[dict[str, Any]]) -> list[tuple[float, float, float]]:
+def on_workers(
+    count: int, rows: int, fits: list[dict[str, Any]]
+) -> list[tuple[float, float, float]]:
     """For each fit: its seconds, its loss, and the bytes per sweep to and from the client."""
     import dask.array as da
     from distributed import Client, LocalCluster, wait
@@ -156,9 +152,7 @@ def on_workers(count: int, fits: list[dict[str, Any]]) -> list[tuple[float, floa
         return answers
 
     def chunk(block_id: tuple[int, ...]) -> Any:
-        return planted(
-            WORKER_SHAPE, range(block_id[0] * CHUNK_ROWS, (block_id[0] + 1) * CHUNK_ROWS)
-        )
+        return planted(WORKER_SHAPE, range(block_id[0] * rows, (block_id[0] + 1) * rows))
 
     def fit(options: dict[str, Any], sweeps: int) -> tuple[float, float, int]:
         moved[0], begun = 0, time.perf_counter()
@@ -166,36 +160,47 @@ def on_workers(count: int, fits: list[dict[str, Any]]) -> list[tuple[float, floa
         return time.perf_counter() - begun, loss, moved[0]
 
     Opened.ask = counted  # type: ignore[method-assign]
-    sizes = ((CHUNK_ROWS,) * (WORKER_SHAPE[0] // CHUNK_ROWS), *((n,) for n in WORKER_SHAPE[1:]))
+    sizes = ((rows,) * (WORKER_SHAPE[0] // rows), *((n,) for n in WORKER_SHAPE[1:]))
     with LocalCluster(n_workers=count, threads_per_worker=1) as cluster, Client(cluster):
         x = da.map_blocks(chunk, chunks=sizes, meta=np.empty((0, 0, 0))).persist()
         wait(x)
         results = []
         for options in fits:
-            seconds, loss, long = min(fit(options, 10) for _ in range(3))
-            results.append((seconds, loss, (long - fit(options, 2)[2]) / 8))
+            seconds, loss, long = min(fit(options, 10) for _ in range(2))
+            results.append((seconds, loss, (long - fit(options, 1)[2]) / 9))
         return results
 
 
 def with_dask() -> str:
-    fits = FILE_FITS[:3]
-    rows = [["Fit", "One worker, s", "Two, s", "Speed-up", "Loss ratio", "MB per sweep"]]
-    for model, one, two in zip(fits, on_workers(1, fits), on_workers(2, fits), strict=True):
-        times = [f"{value:.2f}" for value in (one[0], two[0], one[0] / two[0])]
-        rows.append([flags(model), *times, f"{two[1] / one[1]:.9f}", f"{two[2] / 1e6:.2f}"])
+    fits = FILE_FITS[:2]
+    rows = [["Fit", "Chunks", "One worker, s", "Two, s", "Speed-up", "Loss ratio", "MB per sweep"]]
+    for height in CHUNK_ROWS:
+        for model, one, two in zip(
+            fits, *(on_workers(n, height, fits) for n in (1, 2)), strict=True
+        ):
+            times = [f"{value:.2f}" for value in (one[0], two[0], one[0] / two[0])]
+            rows.append([flags(model), str(WORKER_SHAPE[0] // height), *times])
+            rows[-1] += [f"{two[1] / one[1]:.9f}", f"{two[2] / 1e6:.2f}"]
     return markdown(rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["disk", "gpu", "dask"])
+    parser.add_argument("parts", nargs="+", choices=["cache", "disk", "gpu", "dask"])
     parser.add_argument("--folder", type=Path, help="where the 4 GB file goes, and stays")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        disk = arguments.folder or Path(folder)
-        parts = {"disk": lambda: from_disk(disk), "gpu": on_a_gpu, "dask": with_dask}
+        path = Path(arguments.folder or folder, "data.npy")
         for part in arguments.parts:
-            print(parts[part](), flush=True)
+            if part in ("gpu", "dask"):
+                print(on_a_gpu() if part == "gpu" else with_dask(), flush=True)
+                continue
+            if not path.exists():
+                write_file(path)
+            if part == "disk":
+                with path.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            print(from_disk(path) if part == "disk" else from_the_cache(path), flush=True)
 
 
 if __name__ == "__main__":

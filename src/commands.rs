@@ -34,8 +34,7 @@ pub fn fit_with<'a>(
     monitor: &dyn Monitor,
 ) -> Result<Model> {
     let fitting = Fitting::new(options, None, &[])?;
-    let model =
-        fitting.run(data.into(), Helpers { monitor, executor: None, weighted_chunks: false })?;
+    let model = fitting.run(data.into(), Helpers::new(monitor))?;
     fitting.finish(&model);
     Ok(model)
 }

@@ -22,6 +22,14 @@ pub struct Helpers<'a> {
     pub executor: Option<&'a dyn Executor>,
     /// Whether the data are in chunks that have weights beside them.
     pub weighted_chunks: bool,
+    /// The fits that share this machine's memory: this one, and its errands here.
+    pub sharers: usize,
+}
+
+impl<'a> Helpers<'a> {
+    pub fn new(monitor: &'a dyn Monitor) -> Self {
+        Self { monitor, executor: None, weighted_chunks: false, sharers: 1 }
+    }
 }
 
 impl<'a> Fitting<'a> {
@@ -55,7 +63,7 @@ impl<'a> Fitting<'a> {
         }
         let outcome = fit(data, self.options, helpers, &journal);
         let Some(checkpoint) = &self.checkpoint else { return outcome };
-        let path = checkpoint.path.display();
+        let path = checkpoint.path().display();
         match outcome {
             Ok(mut model) => {
                 let warnings = &mut model.summary.warnings;
@@ -89,7 +97,7 @@ impl<'a> Fitting<'a> {
     pub fn spent_checkpoint(&self, model: &Model) -> Option<&Path> {
         let spent =
             self.checkpoint.as_ref().filter(|own| own.is_own() && !model.summary.interrupted);
-        spent.map(|own| &*own.path)
+        spent.map(Checkpoint::path)
     }
 }
 
@@ -99,11 +107,11 @@ pub fn fit(
     helpers: Helpers<'_>,
     journal: &Journal<'_>,
 ) -> Result<Model> {
-    let Helpers { monitor, executor, weighted_chunks } = helpers;
+    let Helpers { monitor, executor, weighted_chunks, sharers } = helpers;
     let mut data = with_axes(data, &options.axis)?;
     let (excluded, settings) = options.settings(&data)?;
     let weighted = weighted_chunks || options.weights.is_some() || data.heaviest().is_some();
-    let plan = Plan::new(&data, &settings, weighted, options.memory)?;
+    let plan = Plan::new(&data, &settings, weighted, (options.memory, sharers))?;
     if plan.streams {
         data = data.streamed();
     } else if weighted_chunks {

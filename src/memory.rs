@@ -5,6 +5,8 @@ use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::{Error, Result};
 
+pub const HUGE_PAGE: usize = 2 << 20;
+
 /// A vector of zeros. A large one asks for huge pages, since faulting in small ones would take
 /// longer than most kernels take to fill it.
 pub fn zeros<T: Zeroable>(length: usize) -> Vec<T> {
@@ -12,7 +14,6 @@ pub fn zeros<T: Zeroable>(length: usize) -> Vec<T> {
     let mut cells: Vec<T> = bytemuck::zeroed_vec(length);
     #[cfg(target_os = "linux")]
     {
-        const HUGE_PAGE: usize = 2 << 20;
         let (start, bytes) = (cells.as_mut_ptr().cast::<u8>(), length * size_of::<T>());
         if bytes >= 2 * HUGE_PAGE {
             let skipped = start.align_offset(HUGE_PAGE).min(HUGE_PAGE);

@@ -4,9 +4,13 @@ Every task depends only on its chunk and on its arguments, so Dask can run it ag
 a worker is lost.
 """
 
+import math
 import sys
 import time
 import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +21,9 @@ from ._arrays import as_array, cells, is_a
 # A Dask worker writes data to disk past the first share of its memory, and stops past the second.
 DATA_SHARE = 0.6
 WORKING_SHARE = 0.75
+# A task costs Dask milliseconds, so chunks share one. When their worker is lost, a group must
+# find room on another.
+GROUP_BYTES = 1 << 30
 # So long a fit waits for a cluster that has no worker.
 PATIENCE = 120
 
@@ -46,39 +53,47 @@ def worker_threads() -> int | None:
 
 
 class Prepared:
-    """What a worker has made of one chunk. Only the recipe travels if Dask moves it."""
+    """What a worker has made of a group of chunks. Only the recipes travel if Dask moves it."""
 
-    def __init__(self, recipe: bytes, threads: int | None, seats: dict[str, int]) -> None:
-        self.recipe, self.threads, self.seats = recipe, threads, seats
-        self.chunk: _native.Chunk | None = None
+    def __init__(self, recipes: list[bytes], threads: int | None, seats: dict[str, int]) -> None:
+        self.recipes, self.threads, self.seats = recipes, threads, seats
+        self.made: dict[int, _native.Chunk] = {}
 
     def __reduce__(self) -> Any:
-        return Prepared, (self.recipe, self.threads, self.seats)
+        return Prepared, (self.recipes, self.threads, self.seats)
+
+    def ask(self, place: int, chunk: Any, weights: Any, request: bytes) -> bytes:
+        if place not in self.made:
+            arrays = (cells(chunk), None if weights is None else cells(weights))
+            worker = sys.modules["distributed"].get_worker()
+            threads, seat = self.threads or worker.state.nthreads, self.seats.get(worker.address, 0)
+            self.made[place] = _native.Chunk(arrays, self.recipes[place], threads, seat)
+        return self.made[place].ask(request)
 
 
-def prepare(_chunk: Any, arguments: tuple[Any, ...]) -> Prepared:
-    """Takes the chunk so as to run where that is."""
+def readable(chunk: Any) -> Any:
+    return np.ascontiguousarray(as_array(chunk))
+
+
+def is_readable(chunk: Any) -> bool:
+    return type(chunk) is np.ndarray and chunk.flags.c_contiguous and as_array(chunk) is chunk
+
+
+def prepare(_chunks: list[Any], arguments: tuple[Any, ...]) -> Prepared:
+    """Takes the chunks so as to run where they are."""
     return Prepared(*arguments)
 
 
-def multiway(prepared: Prepared, chunk: Any, weights: Any, request: bytes) -> bytes:
+def multiway(
+    prepared: Prepared, chunks: list[Any], weights: list[Any], requests: dict[int, bytes]
+) -> list[bytes]:
     """Named for Dask's dashboard."""
-    if prepared.chunk is None:
-        arrays = tuple(
-            None if array is None else cells(np.ascontiguousarray(as_array(array)))
-            for array in (chunk, weights)
-        )
-        worker = sys.modules["distributed"].get_worker()
-        threads, seat = (
-            prepared.threads or worker.state.nthreads,
-            prepared.seats.get(worker.address, 0),
-        )
-        prepared.chunk = _native.Chunk(arrays, prepared.recipe, threads, seat)
-    return prepared.chunk.ask(request)
+    return [prepared.ask(n, chunks[n], weights[n], request) for n, request in requests.items()]
 
 
-def _seats(workers: dict[str, Any]) -> dict[str, int]:
+def seats(client: Any) -> dict[str, int]:
     """Each worker's number on its machine."""
+    workers = client.scheduler_info(n_workers=-1)["workers"]
     hosts = [worker["host"] for worker in workers.values()]
     return {address: hosts[:n].count(hosts[n]) for n, address in enumerate(workers)}
 
@@ -106,6 +121,7 @@ class Held:
             data = data.copy().compute_chunk_sizes()
         self.client, self.threads = client, threads
         self.sizes, self.cell_bytes = data.chunks, data.dtype.itemsize
+        self.chunk_bytes = max(math.prod(data.chunksize) * self.cell_bytes, 1)
         self.weighted = weights is not None
         arrays = [data]
         if weights is not None:
@@ -117,29 +133,40 @@ class Held:
             arrays.append(dask.array.asarray(weights).rechunk(data.chunks))
         client.wait_for_workers(1, timeout=PATIENCE)
         workers = client.scheduler_info(n_workers=-1)["workers"]
-        self.workers, self.seats = len(workers), _seats(workers)
+        self.workers, self.seats = len(workers), seats(client)
         limits = [worker["memory_limit"] for worker in workers.values()]
         self.spare_bytes = _spare_bytes(limits, sum(array.nbytes for array in arrays))
-        self.futures = [self._blocks(array) for array in client.persist(arrays)]
+        self.futures = [self._readable(array) for array in client.persist(arrays)]
 
-    @staticmethod
-    def _blocks(array: Any) -> list[Any]:
-        """A future for each chunk, in C order."""
+    def _readable(self, array: Any) -> list[Any]:
+        """A future for each chunk in C order, as the library can read it in place."""
         from distributed import futures_of
 
         by_key = {future.key: future for future in futures_of(array)}
-        return [by_key[(array.name, *index)] for index in np.ndindex(array.numblocks)]
+        chunks = [by_key[(array.name, *index)] for index in np.ndindex(array.numblocks)]
+        # Dask would count even an unchanged chunk twice.
+        while not all(self.gather(self.submit(is_readable, chunks))):
+            chunks = self.submit(readable, chunks)
+        return chunks
+
+    def groups(self, chunks: list[Any]) -> list[list[int]]:
+        """The places of chunks that lie on one worker, and can share a task."""
+        holders, by_worker = self.client.who_has(chunks), defaultdict(list)
+        for place, chunk in enumerate(chunks):
+            by_worker[min(holders.get(chunk.key) or [f"unknown {place}"])].append(place)
+        size = max(int(GROUP_BYTES / self.chunk_bytes), 1)
+        return [own[n : n + size] for own in by_worker.values() for n in range(0, len(own), size)]
 
     def open(self, recipes: list[tuple[int, bytes]]) -> "Opened":
         return Opened(self, recipes)
 
-    def submit(self, function: Any, *columns: list[Any]) -> list[Any]:
+    def submit(self, function: Any, *columns: Sequence[Any]) -> list[Any]:
         with warnings.catch_warnings():
             # Factors may be large, and scattered ones would not survive a lost worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return list(self.client.map(function, *columns, pure=False))
+            return list(self.client.map(function, *map(list, columns), pure=False))
 
-    def gather(self, futures: list[Any]) -> list[bytes]:
+    def gather(self, futures: list[Any]) -> list[Any]:
         from distributed import TimeoutError, wait
 
         seen = time.monotonic()
@@ -158,11 +185,24 @@ class Opened:
     def __init__(self, held: Held, recipes: list[tuple[int, bytes]]) -> None:
         self.held = held
         picked = [[futures[number] for number, _ in recipes] for futures in held.futures]
-        chunks, weights = picked[0], picked[1] if held.weighted else [None] * len(recipes)
-        arguments = [(recipe, held.threads, held.seats) for _, recipe in recipes]
-        prepared = held.submit(prepare, chunks, arguments)
-        self.columns = (prepared, chunks, weights)
+        self.groups = held.groups(picked[0])
+        chunks, weights, own = (
+            [[column[n] for n in group] for group in self.groups]
+            for column in (
+                picked[0],
+                picked[1] if held.weighted else [None] * len(recipes),
+                [recipe for _, recipe in recipes],
+            )
+        )
+        arguments = [(group, held.threads, held.seats) for group in own]
+        self.rows = list(zip(held.submit(prepare, chunks, arguments), chunks, weights, strict=True))
 
     def ask(self, requests: list[tuple[int, bytes]]) -> list[bytes]:
-        columns = [[column[number] for number, _ in requests] for column in self.columns]
-        return self.held.gather(self.held.submit(multiway, *columns, [r for _, r in requests]))
+        wanted, tasks, asked = dict(requests), [], list[int]()
+        for group, row in zip(self.groups, self.rows, strict=True):
+            if own := {place: wanted[n] for place, n in enumerate(group) if n in wanted}:
+                tasks.append((*row, own))
+                asked += [group[place] for place in own]
+        futures = self.held.submit(multiway, *zip(*tasks, strict=True)) if tasks else []
+        answers = dict(zip(asked, chain.from_iterable(self.held.gather(futures)), strict=True))
+        return [answers[number] for number in wanted]

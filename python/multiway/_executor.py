@@ -7,16 +7,18 @@ from typing import Any
 
 from . import _native
 from ._arrays import is_a
-from ._dask import worker_threads
+from ._dask import seats, worker_threads
 
 POLL = 0.005
 
 
-def run_errand(data: Any, flags: list[str], extras: dict[str, Any], errand: bytes) -> bytes:
+def run_errand(
+    data: Any, flags: list[str], extras: dict[str, Any], sharers: int, errand: bytes
+) -> bytes:
     threads = worker_threads()
     if threads and not any(flag.startswith("--threads=") for flag in flags):
         flags = [*flags, f"--threads={threads}"]
-    return _native.run_errand(data, flags, extras, errand)
+    return _native.run_errand(data, flags, extras, sharers, errand)
 
 
 def _count_workers(executor: Any) -> int:
@@ -31,18 +33,21 @@ class Starts:
     """The errands of one fit."""
 
     def __init__(self, executor: Any, data: Any, flags: list[str], extras: dict[str, Any]) -> None:
-        if not callable(getattr(executor, "submit", None)):
+        if not hasattr(executor, "submit"):
             raise ValueError("`executor` must have a method `submit`, as a ProcessPoolExecutor has")
         self.executor, self.workers = executor, max(_count_workers(executor), 1)
         self.futures: list[Any] = []
         local = isinstance(executor, (ProcessPoolExecutor, ThreadPoolExecutor))
+        self.sharers = self.workers + 1 if local else 1
         if local and not any(flag.startswith("--threads=") for flag in flags):
             flags = [*flags, f"--threads={max((os.cpu_count() or 1) // self.workers, 1)}"]
+        if is_a(executor, "distributed", "Client"):
+            self.sharers = max(seats(executor).values(), default=0) + 1
         if isinstance(data, (str, os.PathLike)):
             data = os.path.abspath(data)
         elif is_a(executor, "distributed", "Client"):
             [data] = executor.scatter([data], broadcast=True, hash=False)
-        self.arguments = (data, flags, extras)
+        self.arguments = (data, flags, extras, self.sharers)
         # A pool that forks does so now, and not from one of the library's threads.
         executor.submit(os.getpid)
 

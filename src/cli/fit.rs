@@ -35,13 +35,13 @@ pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
     let monitor = Terminal::new(output.quiet);
     let file = NpyFile::open(data)?;
     let fitting = Fitting::new(options, target.as_deref(), &[data])?;
-    let helpers = Helpers { monitor: &monitor, executor: None, weighted_chunks: false };
-    let model = fitting.run(file.array()?, helpers).map_err(|error| match error {
-        Error::InfiniteCell { .. } => {
-            Error::Format { path: data.clone(), problem: error.to_string() }
-        }
-        other => other,
-    })?;
+    let model =
+        fitting.run(file.array()?, Helpers::new(&monitor)).map_err(|error| match error {
+            Error::InfiniteCell { .. } => {
+                Error::Format { path: data.clone(), problem: error.to_string() }
+            }
+            other => other,
+        })?;
     drop(monitor);
 
     let saved =

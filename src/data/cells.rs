@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::{Disk, Element, kept, same_type};
+use super::{Disk, Element, Ticket, kept, same_type};
 
 /// Cells in memory order, behind their stored type.
 pub trait Cells: Send + Sync {
@@ -25,8 +25,10 @@ pub trait Cells: Send + Sync {
         false
     }
 
-    /// Hears that these cells will soon be read.
-    fn read_ahead(&self, _cells: Range<usize>) {}
+    /// See [`Disk::read_ahead`].
+    fn read_ahead(&self, _runs: &[Range<usize>]) -> Option<Ticket> {
+        None
+    }
 
     /// The file, if each read goes to one.
     fn disk(&self) -> Option<&dyn Disk> {
@@ -140,8 +142,13 @@ impl Cells for Picked<'_> {
         self.offsets.is_empty() && self.cells.read_stored(wanted, offset, out)
     }
 
-    fn read_ahead(&self, cells: Range<usize>) {
-        self.cells.read_ahead(self.offset(cells.start)..self.offset(cells.end - 1) + 1);
+    fn read_ahead(&self, runs: &[Range<usize>]) -> Option<Ticket> {
+        let span = |run: &Range<usize>| {
+            let span = self.offset(run.start)..self.offset(run.end - 1) + 1;
+            // What lies between would take memory too.
+            (span.len() <= 2 * run.len()).then_some(span)
+        };
+        self.cells.read_ahead(&runs.iter().filter_map(span).collect::<Vec<_>>())
     }
 
     fn disk(&self) -> Option<&dyn Disk> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -11,7 +12,7 @@ use rayon::prelude::*;
 use super::cells::{Cells, Foreign, Picked};
 use super::chunks::Elsewhere;
 use super::disk::OnDisk;
-use super::{Chunks, Disk, Dropped, Element, ModeNames, Real, describe_shape, same_type};
+use super::{Chunks, Disk, Dropped, Element, ModeNames, Real, Ticket, describe_shape, same_type};
 use crate::{Error, Result};
 
 /// Weights that a thread checks at a time.
@@ -101,9 +102,11 @@ impl<'a> Dense<'a> {
         [&*self.cells].into_iter().chain(self.weights.as_ref().map(|(cells, _)| &**cells))
     }
 
-    /// Tells the files that these cells will soon be read.
-    pub(super) fn read_ahead(&self, offset: usize, count: usize) {
-        self.cells_and_weights().for_each(|cells| cells.read_ahead(offset..offset + count));
+    /// Has the files fetch runs of cells that will soon be read.
+    pub(super) fn read_ahead(&self, runs: impl Iterator<Item = Range<usize>>) -> Vec<Ticket> {
+        let runs: Vec<_> = runs.take_while(|_| self.is_streamed()).collect();
+        let files = self.cells_and_weights().filter(|_| !runs.is_empty());
+        files.filter_map(|cells| cells.read_ahead(&runs)).collect()
     }
 
     /// An error if what was read from the files so far cannot be trusted.

@@ -13,13 +13,31 @@ use super::cells::{Cells, Foreign};
 use super::source::PIECE;
 use crate::Result;
 
+/// Keeps fetched bytes in memory until it is dropped.
+pub type Ticket = Arc<dyn Send + Sync>;
+
+/// Calls `work` on so many `items` at a time, while what `fetch` asks for the next is on its way.
+pub fn in_rounds<T>(
+    items: &[T],
+    at_once: usize,
+    fetch: impl Fn(&[T]) -> Vec<Ticket>,
+    mut work: impl FnMut(&[T]) -> Result<()>,
+) -> Result<()> {
+    let mut tickets = items.chunks(at_once).map(fetch);
+    let mut held = tickets.next();
+    items.chunks(at_once).try_for_each(|round| {
+        let _now = std::mem::replace(&mut held, tickets.next());
+        work(round)
+    })
+}
+
 /// The bytes of an array in a file, counted from its first cell.
 pub trait Disk: Send + Sync {
     /// Fills `out`. A failure is remembered for [`check`](Self::check).
     fn read(&self, offset: usize, out: &mut [u8]);
 
-    /// Tells the system that these bytes will soon be read.
-    fn read_ahead(&self, bytes: Range<usize>);
+    /// Begins to fetch runs of bytes that will soon be read, if that helps.
+    fn read_ahead(&self, runs: Vec<Range<usize>>) -> Option<Ticket>;
 
     /// An error if any read has failed, or the file has changed.
     fn check(&self) -> Result<()>;
@@ -61,8 +79,9 @@ impl<E: Element + Pod> Cells for OnDisk<E> {
         suits
     }
 
-    fn read_ahead(&self, cells: Range<usize>) {
-        self.disk.read_ahead(cells.start * size_of::<E>()..cells.end * size_of::<E>());
+    fn read_ahead(&self, runs: &[Range<usize>]) -> Option<Ticket> {
+        let bytes = |run: &Range<usize>| run.start * size_of::<E>()..run.end * size_of::<E>();
+        self.disk.read_ahead(runs.iter().map(bytes).collect())
     }
 
     fn disk(&self) -> Option<&dyn Disk> {

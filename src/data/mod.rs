@@ -17,7 +17,7 @@ mod survey;
 
 pub(crate) use chunks::{Channel, Chunks, Cluster, Letter};
 pub use dense::Dense;
-pub(crate) use disk::Disk;
+pub(crate) use disk::{Disk, Ticket, in_rounds};
 pub(crate) use distinct::distinct_elements;
 pub use element::{Element, Real};
 pub(crate) use element::{same_type, vectorised};

@@ -1,13 +1,14 @@
 //! Reads boxes of cells in a working precision, centring and scaling them on the way.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{ArrayD, ArrayViewD, Slice};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Dense, Preprocessing, Real, Region};
+use super::{Dense, Preprocessing, Real, Region, Ticket};
 
 /// Cells converted at a time. They stay in the first-level cache between the steps.
 pub const PIECE: usize = 1024;
@@ -137,12 +138,21 @@ impl<'a> Source<'a> {
         Some(&cells[region.offset(0, self.extents())..][..run])
     }
 
-    /// Has the system fetch `region` from disk in the background.
-    pub fn read_ahead(&self, region: &Region) {
-        let run = region.run_length(self.extents());
-        for position in (0..region.cells()).step_by(run).take_while(|_| self.data.is_streamed()) {
-            self.data.read_ahead(region.offset(position, self.extents()), run);
-        }
+    /// Has the files fetch boxes that will soon be read.
+    pub fn read_ahead(&self, regions: &[Region]) -> Vec<Ticket> {
+        self.data.read_ahead(regions.iter().flat_map(|region| {
+            let run = region.run_length(self.extents());
+            let firsts =
+                (0..region.cells()).step_by(run).map(|first| region.offset(first, self.extents()));
+            firsts.map(move |first| first..first + run)
+        }))
+    }
+
+    /// These cells, if a file holds them as they are wanted.
+    pub(super) fn stored(&self, cells: Range<usize>) -> Option<Vec<f64>> {
+        let suits = self.is_plain() && self.data.is_streamed() && self.data.cell_bytes() == 8;
+        let mut stored = suits.then(|| vec![0.0; cells.len()])?;
+        self.data.read_stored(cells.start, &mut stored).then_some(stored)
     }
 
     /// The cells of `region` in C order, borrowed where possible.

@@ -1,17 +1,20 @@
 //! A first look at the data: whether it can be fitted, and its size in squares.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::distinct::stir;
 use super::source::PIECE;
-use super::{Source, View};
+use super::{Source, View, in_rounds};
 use crate::{Error, Result};
 
 const TASK_CELLS: usize = 1 << 17;
 /// So many tasks report at a time, so that a bad cell of a huge array is soon named.
 const ROUND_TASKS: usize = 1 << 12;
+const STREAMED_TASKS: usize = 8;
 /// Independent running sums, which the compiler turns into vectors.
 const LANES: usize = 32;
 /// Beyond this magnitude, or below its reciprocal, sums of squares leave the range of f64.
@@ -40,12 +43,14 @@ impl Survey {
     pub fn of_part(source: &Source<'_>, with_checksum: bool) -> Result<Self> {
         let (cells, weights) = (source.data().cell_count(), source.view(View::Weights));
         let weighted = source.data().heaviest().is_some();
+        let cells_of = |task: usize| task * TASK_CELLS..cells.min((task + 1) * TASK_CELLS);
         let task = |task: usize| {
             let [mut buffer, mut converted, mut weighing] = [[0.0; PIECE]; 3];
-            let end = cells.min((task + 1) * TASK_CELLS);
-            (task * TASK_CELLS..end).step_by(PIECE).try_fold(Self::default(), |survey, offset| {
+            let (Range { start, end }, stored) = (cells_of(task), source.stored(cells_of(task)));
+            let plain = stored.as_deref().or(source.native().map(|cells| &cells[start..end]));
+            (start..end).step_by(PIECE).try_fold(Self::default(), |survey, offset| {
                 let length = PIECE.min(end - offset);
-                let piece = source.native().map(|cells| &cells[offset..][..length]);
+                let piece = plain.map(|cells| &cells[offset - start..][..length]);
                 let piece = piece.unwrap_or_else(|| {
                     source.read_run(offset, &mut buffer[..length], &mut converted[..length]);
                     &converted[..length]
@@ -73,13 +78,20 @@ impl Survey {
                 Ok(survey.merge(moments))
             })
         };
-        let (tasks, mut survey) = (cells.div_ceil(TASK_CELLS), Self::default());
-        for first in (0..tasks).step_by(ROUND_TASKS) {
-            let round = first..tasks.min(first + ROUND_TASKS);
-            let parts: Vec<_> = round.into_par_iter().map(task).collect();
-            source.data().check_files()?;
-            survey = parts.into_iter().try_fold(survey, |all, part| Ok(all.merge(part?)))?;
-        }
+        let (data, mut survey) = (source.data(), Self::default());
+        let tasks = Vec::from_iter(0..cells.div_ceil(TASK_CELLS));
+        let fetch = |round: &[usize]| data.read_ahead(round.iter().map(|&task| cells_of(task)));
+        in_rounds(
+            &tasks,
+            if data.is_streamed() { STREAMED_TASKS } else { ROUND_TASKS },
+            fetch,
+            |round| {
+                let parts: Vec<_> = round.par_iter().copied().map(task).collect();
+                data.check_files()?;
+                survey = parts.into_iter().try_fold(survey, |all, part| Ok(all.merge(part?)))?;
+                Ok(())
+            },
+        )?;
         Ok(survey)
     }
 

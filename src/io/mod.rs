@@ -4,6 +4,7 @@ mod atomic;
 mod checkpoint;
 mod model_file;
 mod npy;
+mod scouts;
 mod simulation;
 mod stream;
 

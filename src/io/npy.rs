@@ -68,7 +68,7 @@ pub(super) fn parse<'a>(
         modes.reverse();
     }
     let start = length - bytes.len();
-    let disk = file.map(|file| Arc::new(Stream { file: file.clone(), start }) as Arc<dyn Disk>);
+    let disk = file.map(|file| Arc::new(Stream::new(file.clone(), start)) as Arc<dyn Disk>);
     Dense::from_bytes((bytes, disk), descriptor, &header.shape, modes)
 }
 

@@ -1,14 +1,15 @@
 //! Reads any part of a file from any thread, for an array that does not fit in memory.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use crate::data::Disk;
-use crate::{Error, Result};
+use super::scouts::Scouts;
+use crate::data::{Disk, Ticket};
+use crate::{Error, Result, memory};
 
 pub struct OpenFile {
     file: File,
@@ -26,44 +27,58 @@ impl OpenFile {
     pub fn new(file: File, path: &Path) -> io::Result<Self> {
         Ok(Self { stamp: stamp(&file)?, file, path: path.into(), failure: OnceLock::new() })
     }
+}
 
-    #[cfg(unix)]
-    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        std::os::unix::fs::FileExt::read_exact_at(&self.file, out, offset)
-    }
+#[cfg(unix)]
+pub fn read_at(file: &File, offset: usize, out: &mut [u8]) -> io::Result<usize> {
+    std::os::unix::fs::FileExt::read_at(file, out, offset as u64)
+}
 
-    #[cfg(windows)]
-    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        match std::os::windows::fs::FileExt::seek_read(&self.file, out, offset)? {
-            count if count == out.len() => Ok(()),
-            0 => Err(io::ErrorKind::UnexpectedEof.into()),
-            count => self.read_at(offset + count as u64, &mut out[count..]),
-        }
+#[cfg(windows)]
+pub fn read_at(file: &File, offset: usize, out: &mut [u8]) -> io::Result<usize> {
+    std::os::windows::fs::FileExt::seek_read(file, out, offset as u64)
+}
+
+/// Reads on from an offset without moving the file's own.
+struct Cursor<'a>(&'a File, usize);
+
+impl Read for Cursor<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        read_at(self.0, self.1, out).inspect(|count| self.1 += count)
     }
 }
 
 /// The bytes of a file from `start` on.
 pub struct Stream {
-    pub file: Arc<OpenFile>,
-    pub start: usize,
+    file: Arc<OpenFile>,
+    start: usize,
+    scouts: OnceLock<Option<Scouts>>,
+}
+
+impl Stream {
+    pub fn new(file: Arc<OpenFile>, start: usize) -> Self {
+        Self { file, start, scouts: OnceLock::new() }
+    }
 }
 
 impl Disk for Stream {
     fn read(&self, offset: usize, out: &mut [u8]) {
-        if let Err(failure) = self.file.read_at((self.start + offset) as u64, out) {
+        let (offset, scouts) = (self.start + offset, self.scouts.get().and_then(Option::as_ref));
+        if !scouts.is_some_and(|scouts| scouts.copy(offset, out))
+            && let Err(failure) = Cursor(&self.file.file, offset).read_exact(out)
+        {
             _ = self.file.failure.set(failure);
         }
     }
 
-    /// Other systems are left to notice a run of reads by themselves.
-    fn read_ahead(&self, _bytes: Range<usize>) {
-        #[cfg(target_os = "linux")]
-        {
-            let descriptor = std::os::fd::AsRawFd::as_raw_fd(&self.file.file);
-            let (offset, length) = ((self.start + _bytes.start) as _, _bytes.len() as _);
-            // SAFETY: the file is open, and the advice changes no content.
-            unsafe { libc::posix_fadvise(descriptor, offset, length, libc::POSIX_FADV_WILLNEED) };
-        }
+    fn read_ahead(&self, runs: Vec<Range<usize>>) -> Option<Ticket> {
+        // A file that the system can cache comes from there after the first pass.
+        let uncached = || memory::available().is_some_and(|free| self.file.stamp.0 > free as u64);
+        let scouts =
+            self.scouts.get_or_init(|| uncached().then(|| Scouts::new(&self.file.file))?.ok());
+        Some(scouts.as_ref()?.fetch(
+            runs.into_iter().map(|run| self.start + run.start..self.start + run.end).collect(),
+        ))
     }
 
     fn check(&self) -> Result<()> {

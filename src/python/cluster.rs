@@ -74,6 +74,7 @@ impl Drop for Opened {
 #[derive(FromPyObject)]
 pub struct Starts {
     workers: usize,
+    pub sharers: usize,
     submit: Py<PyAny>,
     next_report: Py<PyAny>,
 }

@@ -39,7 +39,6 @@ impl Data<'_> {
         weights: Option<Cells<'_>>,
         call: impl FnOnce(Dense<'_>) -> PyResult<T>,
     ) -> PyResult<T> {
-        let weights = weights.as_ref().map(Cells::dense).transpose()?;
         let file;
         let dense = match self {
             Self::Cells(cells) => cells.dense()?,
@@ -48,7 +47,10 @@ impl Data<'_> {
                 file.array()?
             }
         };
-        call(weights.into_iter().try_fold(dense, Dense::with_weights)?)
+        let Some(weights) = &weights else { return call(dense) };
+        // Their check must not start rayon's own pool, which a forked child would wait for.
+        let (py, weights) = (weights.0.py(), weights.dense()?);
+        call(super::threads::run(py, || dense.with_weights(weights))?)
     }
 }
 

@@ -73,10 +73,11 @@ pub fn fit(
     };
     let fitting = Fitting::new(&options, output.as_deref(), path.as_slice())?;
     let executor = starts.as_ref().map(|starts| starts as &dyn Executor);
+    let sharers = starts.as_ref().map_or(1, |starts| starts.sharers);
     let run = |dense: Dense<'_>| {
         let dense = names.into_iter().try_fold(dense, Dense::with_names)?;
         threads::watch(show, |monitor| {
-            fitting.run(dense, Helpers { monitor, executor, weighted_chunks })
+            fitting.run(dense, Helpers { monitor, executor, weighted_chunks, sharers })
         })
     };
     let (model, interruption) = match &data {
@@ -94,6 +95,7 @@ pub fn run_errand(
     data: Data<'_>,
     flags: Vec<String>,
     extras: Extras<'_>,
+    sharers: usize,
     errand: &[u8],
 ) -> PyResult<Vec<u8>> {
     let (mut options, names) = (extras.options(flags)?, extras.names()?);
@@ -103,7 +105,7 @@ pub fn run_errand(
     let journal = Journal::for_errand(errand)?;
     data.with_weighted(extras.weights, |dense| {
         let dense = names.into_iter().try_fold(dense, Dense::with_names)?;
-        let helpers = Helpers { monitor: &Silent, executor: None, weighted_chunks: false };
+        let helpers = Helpers { sharers, ..Helpers::new(&Silent) };
         Ok(py.detach(|| fitting::fit(dense, &options, helpers, &journal))?)
     })?;
     Ok(journal.into_report().unwrap_or_default())

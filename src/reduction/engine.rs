@@ -27,10 +27,11 @@ pub struct Session<'a> {
 pub fn fit(data: &Dense<'_>, settings: &Settings, session: &Session<'_>) -> Result<Model> {
     let clock = Instant::now();
     settings.check(&data.shape())?;
-    let placement =
-        Placement::exact(settings.device, session.plan, data.cell_count(), data.chunks().is_some());
-    let (host, source, mut warnings) = (&placement.open()?.0, blanked(data, settings), Vec::new());
+    let (source, mut warnings) = (blanked(data, settings), Vec::new());
     let survey = site::survey_with_checksum(&source, session.journal.has_shelf())?;
+    let plan = if survey.uneven { session.plan.uneven()? } else { session.plan };
+    let (session, in_chunks) = (&Session { plan, ..*session }, data.chunks().is_some());
+    let host = &Placement::exact(settings.device, plan, data.cell_count(), in_chunks).open()?.0;
     let resumed =
         session.journal.has_shelf() && session.journal.open(settings.fingerprint(data, survey)?)?;
     let dropped = unobserved::elements(host, &source, survey, &settings.spec, &mut warnings)?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::state::{self, Part};
 use super::{Mode, Reduced, Spec};
 use crate::backend::{Array, Backend, Block, Cpu, expand_block};
-use crate::data::{Region, Source, View};
+use crate::data::{Region, Source, View, in_rounds};
 use crate::{Result, memory};
 
 /// A box of the data and of the model stays in the second-level cache.
@@ -104,15 +104,22 @@ impl Fitted {
             Array::from_block(&Cpu::<f64>::new(), Block::new(&region.shape, gaps)?).squares(axis)
         };
         let mut misfits = vec![0.0; source.extents()[axis]];
-        for boxes in boxes.chunks(256) {
-            let terms: Vec<_> = boxes.par_iter().map(of_box).collect::<Result<_>>()?;
-            for (region, terms) in boxes.iter().zip(terms) {
-                misfits[region.range(axis)]
-                    .iter_mut()
-                    .zip(terms)
-                    .for_each(|(sum, term)| *sum += term);
-            }
-        }
+        let at_once = if data.is_streamed() { 16 } else { 256 };
+        in_rounds(
+            &boxes,
+            at_once,
+            |boxes| source.read_ahead(boxes),
+            |boxes| {
+                let terms: Vec<_> = boxes.par_iter().map(of_box).collect::<Result<_>>()?;
+                for (region, terms) in boxes.iter().zip(terms) {
+                    misfits[region.range(axis)]
+                        .iter_mut()
+                        .zip(terms)
+                        .for_each(|(sum, term)| *sum += term);
+                }
+                Ok(())
+            },
+        )?;
         data.check_files().and(Ok(misfits))
     }
 }

@@ -67,7 +67,7 @@ struct Book {
     /// Whether entries are kept even without a shelf.
     guarded: bool,
     closed: bool,
-    /// When the last note was begun, how long it took, and when the shelf was last written.
+    /// When the last note was begun, how long it took, and when that on the shelf was begun.
     noted: Instant,
     cost: Duration,
     written: Instant,
@@ -129,7 +129,7 @@ impl<'a> Journal<'a> {
         book.entries.insert(key, entry.into());
         let due = self.shelf.is_some_and(|shelf| match occasion {
             Occasion::Cancellation => shelf.is_eager(),
-            _ => book.written.elapsed() >= shelf.interval(),
+            _ => book.noted.saturating_duration_since(book.written) >= shelf.interval(),
         });
         if due {
             self.write(&mut book);
@@ -171,7 +171,7 @@ impl<'a> Journal<'a> {
         if let Err(error) = encode(&book.entries).and_then(|bytes| shelf.write(book.fit, &bytes)) {
             book.failure = Some(error.to_string());
         }
-        book.written = Instant::now();
+        book.written = book.noted;
     }
 
     /// Why a write to the shelf has failed, if one has.

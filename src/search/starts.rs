@@ -90,7 +90,7 @@ impl Search<'_> {
     }
 
     /// Runs the `pending` starts of so many in `all`, in batches of equal width.
-    fn run_starts<P: Problem>(
+    pub(super) fn run_starts<P: Problem>(
         &self,
         problem: &P,
         ledger: &Shared<P>,

@@ -65,6 +65,15 @@ def test_defaults_reach_the_same_optimum(client):
     assert_same(model, mw.fit(table, "kmeans", 4, starts=1))
 
 
+@pytest.mark.parametrize("chunks", [(50, 4), (75, 2)])
+def test_gram_matrices_need_no_whole_rows(client, chunks):
+    table = mw.simulate((150, 4), "kmeans", 3).data
+    for name, rank in [("pca", 2), ("factorial-kmeans", (3, 2))]:
+        options = {"starts": 1, "max_iter": 6}
+        model = mw.fit(da.from_array(table, chunks), name, rank, **options)
+        assert_same(model, mw.fit(table, name, rank, **options), 1e-7)
+
+
 def test_gaps_weights_and_names_stay_with_their_chunks(client, x):
     random = np.random.default_rng(0)
     gappy = np.where(random.random(SHAPE) < 0.2, np.nan, x).astype(np.float32)

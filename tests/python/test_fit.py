@@ -23,6 +23,8 @@ def program(*arguments):
 def test_keywords_are_the_programs_flags(function):
     flags = re.findall(r"(?m)^ +(?:-\w, )?--([\w-]+)", program(function.__name__, "-h").stdout)
     keywords = set(inspect.signature(function).parameters) - {"data", "quiet"}
+    # Only Python has objects to give it.
+    keywords -= {"executor"}
     keywords -= {"model"} if function in (mw.predict, mw.impute) else set()
     assert {flag.replace("-", "_") for flag in flags} - {"help", "json", "quiet"} == keywords
 

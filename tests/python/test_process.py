@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import types
+from concurrent.futures import ProcessPoolExecutor
 
 import multiway as mw
 import numpy as np
@@ -68,3 +69,26 @@ def test_a_forked_child_is_refused_its_parents_gpu(data, gpu):
         pytest.raises(RuntimeError, match="spawn"),
     ):
         pool.apply_async(loss_on, (data, gpu)).get(60)
+
+
+@forks
+def test_a_forking_executor_takes_weights(data):
+    options = {"model": "cp", "rank": 2, "starts": 3, "weights": np.ones((14, 9, 60))}
+    x = np.tile(data, 10)
+    expected = mw.fit(x, **options)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        assert mw.fit(x, **options, executor=pool).start_losses == expected.start_losses
+
+
+def test_ctrl_c_leaves_a_checkpoint_to_go_on_from(tmp_path):
+    path = tmp_path / "fit.checkpoint"
+    first = interrupted_fit(0.3, checkpoint=path)
+    second = interrupted_fit(0.3, checkpoint=path)
+    assert second.resumed and len(second.start_losses) > len(first.start_losses) > 0
+
+
+def test_a_checkpoint_goes_once_the_model_is_saved(data, tmp_path):
+    mw.fit(data, "cp", 2, output=tmp_path / "model.npz", checkpoint_every=0)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.npz"]
+    with pytest.raises(MemoryError, match="needs at least .* but `memory` is 1.00 KiB"):
+        mw.fit(data, "cp", 2, memory=1024)

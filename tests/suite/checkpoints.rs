@@ -139,7 +139,8 @@ fn another_fit_is_never_resumed() {
 
     // The default file is passed over, and the user is told.
     folder.save("data.npy", &data);
-    let afresh = folder.json("fit data.npy --model cp --rank 2 -o model.npz");
+    let afresh = folder.json("fit data.npy --model cp --rank 2 -o model.npz --checkpoint-every 0");
+    assert_eq!(fs::read(&path).unwrap(), kept);
     assert!(
         afresh["resumed"] == false && afresh["warnings"].to_string().contains("was not resumed")
     );

@@ -11,6 +11,8 @@ use crate::data::{Region, with_size};
 /// With fewer elements, each row of the Khatri-Rao product would be made for too few cells.
 const THIN: usize = 8;
 const THIN_CELLS: usize = 1 << 16;
+/// The cells that are fetched from shards at a time.
+const BAND_CELLS: usize = 1 << 22;
 
 fn views<'a>(blocks: &[&'a Block<'_>]) -> Vec<Block<'a>> {
     blocks.iter().map(|block| block.view()).collect()
@@ -106,7 +108,7 @@ impl<'a> Array<'a> {
         self.sum(&Pass::GramWith { mode, y: y.view() })
     }
 
-    /// Whether [`gram`](Self::gram) can do without sending cells from one shard to another.
+    /// Whether [`gram`](Self::gram) can do without fetching the cells from the shards.
     pub(crate) fn has_gram(&self, mode: usize) -> bool {
         self.shards.is_none() || self.is_whole_in(mode)
     }
@@ -122,6 +124,8 @@ impl<'a> Array<'a> {
             return self.sum(&Pass::Gram { mode });
         } else if let Some(array) = self.streamed_across(mode) {
             return array.gram(mode);
+        } else if self.is_sharded() {
+            return self.gram_on_the_host(mode);
         }
         let terms = |slab: &Region, x: &Block<'_>| {
             let (fibres, mut room) = (slab.with_mode(mode, 0, 1), Vec::new());
@@ -136,6 +140,19 @@ impl<'a> Array<'a> {
         self.each_slab(&|_| true, terms, |_, terms| {
             terms.into_iter().try_for_each(|(corner, term)| total.add(&corner, term))
         })?;
+        total.finish()
+    }
+
+    /// Fetches bands of the longest other mode, whose fibres are whole.
+    fn gram_on_the_host(&self, mode: usize) -> Result<Block<'static>> {
+        let others = (0..self.shape.len()).filter(|&other| other != mode);
+        let along = others.max_by_key(|&other| self.shape[other]).unwrap_or(mode);
+        let (shape, elements) = ([self.shape[mode]; 2], Vec::from_iter(0..self.shape[along]));
+        let mut total = Total::new(self.backend, &shape);
+        for band in elements.chunks((BAND_CELLS / (self.cells() / elements.len())).max(1)) {
+            let cells = self.gather(along, band)?;
+            total.add(&[0, 0], self.backend.gram(&cells, &cells, mode)?)?;
+        }
         total.finish()
     }
 

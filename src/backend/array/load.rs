@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Array, Cells, Room, Slab};
 use crate::Result;
 use crate::backend::{Backend, Block, Device, Kind};
-use crate::data::{Real, Region, Source};
+use crate::data::{Real, Region, Source, Ticket, in_rounds};
 
 /// Converted cells are kept on the host up to this size.
 const RESIDENT_BYTES: usize = 16 << 20;
@@ -65,8 +65,8 @@ impl Stream<'_> {
         Region { origin: origin.collect(), shape: slab.shape.clone() }
     }
 
-    pub fn read_ahead(&self, slab: &Region) {
-        self.source.read_ahead(&self.locate(slab));
+    pub fn read_ahead<'r>(&self, slabs: impl Iterator<Item = &'r Region>) -> Vec<Ticket> {
+        self.source.read_ahead(&slabs.map(|slab| self.locate(slab)).collect::<Vec<_>>())
     }
 
     /// The cells of a slab, in `room` unless they can be read in place.
@@ -121,7 +121,11 @@ impl<'a> Array<'a> {
         let lease = room.lease(if copied { needed } else { 0 });
         let all_stay = in_place || lease.bytes == needed;
 
-        let passing = |most: usize| limit.min((most.min(room.passing / 2) / bytes).max(1));
+        // A slab from a file is also held as it was fetched, beside the next.
+        let stored_bytes = source.data().cell_bytes() + source.data().heaviest().map_or(0, |_| 8);
+        let passing_cells =
+            room.passing / (bytes + if source.data().is_streamed() { 2 * stored_bytes } else { 0 });
+        let passing = |most: usize| limit.min(most / bytes).min(passing_cells / 2).max(1);
         let regions = if storage == Storage::Contiguous || (all_stay && !on_gpu && stored == real) {
             whole.cut_contiguous(limit)
         } else if all_stay && on_gpu {
@@ -139,27 +143,35 @@ impl<'a> Array<'a> {
             whole.cut_thick(passing(STREAMED_SLAB_BYTES))
         };
 
-        let at_once = if on_gpu { 1 } else { (room.passing / (regions[0].cells() * bytes)).max(1) };
-        let mut left = lease.bytes;
-        let slab = |region: Region| {
-            let stays = all_stay || stored.bytes_for(region.cells()) <= left;
-            left = if stays { left.saturating_sub(stored.bytes_for(region.cells())) } else { 0 };
-            let cells = match stays.then(|| read(stored, source, &region)).transpose()? {
-                None => Cells::Streamed,
-                Some(block) if stored != real && !on_gpu => Cells::Packed(block),
-                Some(block) => Cells::Resident(backend.upload(block)?),
+        let at_once = if on_gpu { 1 } else { (passing_cells / regions[0].cells()).max(1) };
+        let sizes = regions.iter().scan(0, |sum, region| {
+            *sum += stored.bytes_for(region.cells());
+            Some(*sum)
+        });
+        let (staying, streamed) =
+            regions.split_at(sizes.take_while(|&sum| all_stay || sum <= lease.bytes).count());
+        let mut slabs = Vec::new();
+        let fetch = |round: &[Region]| if all_stay { Vec::new() } else { source.read_ahead(round) };
+        in_rounds(staying, 1, fetch, |round| {
+            let cells = match read(stored, source, &round[0])? {
+                block if stored != real && !on_gpu => Cells::Packed(block),
+                block => Cells::Resident(backend.upload(block)?),
             };
-            Ok(Slab { region: region.within(&whole), cells })
-        };
-        let slabs: Vec<_> = regions.into_iter().map(slab).collect::<Result<_>>()?;
+            slabs.push(Slab { region: round[0].within(&whole), cells });
+            Ok(())
+        })?;
+        slabs.extend(
+            streamed
+                .iter()
+                .map(|region| Slab { region: region.within(&whole), cells: Cells::Streamed }),
+        );
         source.data().check_files()?;
-        let stream =
-            slabs.iter().any(|slab| matches!(slab.cells, Cells::Streamed)).then(|| Stream {
-                source: source.clone(),
-                origin: whole.origin,
-                halved: stored == Kind::F16,
-                at_once,
-            });
+        let stream = (!streamed.is_empty()).then(|| Stream {
+            source: source.clone(),
+            origin: whole.origin,
+            halved: stored == Kind::F16,
+            at_once,
+        });
         Ok(Self { stream, _lease: Some(lease), ..Self::of_slabs(backend, whole.shape, slabs) })
     }
 

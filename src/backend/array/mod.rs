@@ -32,10 +32,7 @@ pub(crate) use tree::{Partials, Sweeps};
 
 use super::{Backend, Block, Device, Kind, block};
 use crate::Result;
-use crate::data::{Dense, Element, Region, Source};
-
-/// A disk is told of the slabs so many rounds before they are read.
-const ROUNDS_AHEAD: usize = 2;
+use crate::data::{Dense, Element, Region, Source, in_rounds};
 
 /// A dense array on a back end. It may be larger than any block of that back end.
 ///
@@ -137,6 +134,9 @@ impl<'a> Array<'a> {
 
     /// The cells on the host.
     pub fn to_ndarray(&self) -> Result<ArrayD<f64>> {
+        if self.is_sharded() {
+            return self.backend.read(&self.gather(0, &Vec::from_iter(0..self.shape[0]))?);
+        }
         let mut array = ArrayD::zeros(self.shape());
         let read = |_: &Region, block: &Block<'_>| self.backend.read(block);
         self.each_slab(&|_| true, read, |slab, cells| {
@@ -214,23 +214,19 @@ impl<'a> Array<'a> {
         };
         let slabs: Vec<_> = self.slabs.iter().filter(|slab| wanted(&slab.region)).collect();
         let mut rooms = vec![Vec::new(); at_once];
-        for (round, now) in slabs.chunks(at_once).enumerate() {
-            let visits = now.par_iter().zip(&mut rooms).enumerate().with_max_len(1);
+        let fetch = |round: &[&Slab<'_>]| {
+            let streamed = round.iter().filter(|slab| matches!(slab.cells, Cells::Streamed));
+            self.stream
+                .as_ref()
+                .map_or(Vec::new(), |stream| stream.read_ahead(streamed.map(|slab| &slab.region)))
+        };
+        in_rounds(&slabs, at_once, fetch, |round| {
+            let visits = round.par_iter().zip(&mut rooms).with_max_len(1);
             let results: Vec<_> = visits
-                .map(|(place, (slab, room))| {
-                    if let Some(stream) = &self.stream
-                        && let Some(later) = slabs.get((round + ROUNDS_AHEAD) * at_once + place)
-                        && matches!(later.cells, Cells::Streamed)
-                    {
-                        stream.read_ahead(&later.region);
-                    }
-                    self.visit(slab, room, |block| kernels(&slab.region, block))
-                })
+                .map(|(slab, room)| self.visit(slab, room, |block| kernels(&slab.region, block)))
                 .collect();
-            now.iter()
-                .zip(results)
-                .try_for_each(|(slab, result)| collect(&slab.region, result?))?;
-        }
+            round.iter().zip(results).try_for_each(|(slab, result)| collect(&slab.region, result?))
+        })?;
         self.stream.iter().try_for_each(Stream::check)
     }
 

@@ -9,6 +9,9 @@ use crate::backend::{Backend, Block, Profiles, check};
 use crate::data::Region;
 use crate::{Error, Result};
 
+/// The slabs' terms are read back together, up to so many.
+const WAITING_CELLS: usize = 1 << 16;
+
 /// A product model of an array.
 #[derive(Clone, Copy)]
 pub enum Decomposition<'a> {
@@ -31,10 +34,23 @@ impl Array<'_> {
 
     /// The sum in f64 of all that a pass gives.
     pub(super) fn total(&self, pass: &Pass<'_>) -> Result<f64> {
-        let pieces = self.list(pass)?;
-        let pieces =
-            self.backend.download(&pieces.iter().map(|piece| &piece.1[0]).collect::<Vec<_>>())?;
-        pieces.iter().map(|piece| Ok(piece.to_vec()?.iter().sum::<f64>())).sum()
+        let (mut total, mut waiting, mut cells) = (0.0, Vec::new(), 0);
+        let mut add_up = |waiting: Vec<Block<'_>>| {
+            let read = self.backend.download(&waiting.iter().collect::<Vec<_>>())?;
+            read.iter().try_for_each(|terms| {
+                terms.to_vec().map(|terms| total += terms.iter().sum::<f64>())
+            })
+        };
+        self.run(pass, |_, terms| {
+            cells += terms[0].cells();
+            waiting.extend(terms);
+            if cells < WAITING_CELLS {
+                return Ok(());
+            }
+            cells = 0;
+            add_up(std::mem::take(&mut waiting))
+        })?;
+        add_up(waiting).and(Ok(total))
     }
 
     /// The sum of squared residuals of each element of `mode`, which the model must reduce.

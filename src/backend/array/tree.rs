@@ -152,7 +152,9 @@ impl Partials {
     /// Drops what was made from the factor of `axis`.
     pub fn forget(&mut self, data: &Array<'_>, axis: usize) {
         let valid = self.stack.iter().take_while(|(axes, _)| !axes.contains(&axis)).count();
-        if let Some((_, largest)) = self.stack.drain(valid..).next().filter(|_| valid == 0) {
+        // A sum over slabs would not take the old product's memory, but lie beside it.
+        let reused = valid == 0 && data.slab_count() == 1;
+        if let Some((_, largest)) = self.stack.drain(valid..).next().filter(|_| reused) {
             data.backend.recycle(largest);
         }
     }

@@ -54,7 +54,7 @@ impl Layout {
 
     /// The cells of all rows' Gram matrices.
     pub fn pair_cells(&self) -> f64 {
-        self.rows() as f64 * pair(self.columns(), 0) as f64
+        self.rows() as f64 * self.columns() as f64 * (self.columns() as f64 + 1.0) / 2.0
     }
 
     /// The shape of the squared core.

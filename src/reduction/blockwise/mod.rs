@@ -17,7 +17,7 @@ mod state;
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, s};
-pub use pairs::{Weights, load as load_weights, load_mask};
+pub use pairs::{Weights, load as load_weights, load_mask, pair_cells};
 pub use penalty::penalties;
 use state::State;
 

@@ -43,6 +43,15 @@ pub fn load<'a>(site: &'a Site, source: &Source<'a>, region: Region) -> Result<A
     site.load_box(&source.view(View::Weights), region, &storage.into())
 }
 
+/// About the cells that pairs take: those of each mode but the one in bands, and of the core.
+pub fn pair_cells(spec: &Spec, shape: &[usize]) -> f64 {
+    let sizes = spec.core_sizes(shape);
+    let components = (0..shape.len()).filter(|&axis| spec.modes[axis].is_components());
+    let cells = components.map(|axis| shape[axis] as f64 * pair(sizes[axis], 0) as f64);
+    let core = if spec.is_diagonal() { 0.0 } else { Layout::new(spec, &sizes).pair_cells() };
+    3.0 * (cells.clone().sum::<f64>() - cells.fold(0.0, f64::max) + core)
+}
+
 impl<'a> Weights<'a> {
     pub fn load(site: &'a Site, source: &Source<'a>, spec: &Spec) -> Result<Self> {
         let (whole, sizes) = (Region::whole(source.extents()), spec.core_sizes(source.extents()));

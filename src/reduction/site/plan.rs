@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::{Backend, Gpu, Room};
 use crate::data::Dense;
-use crate::reduction::{Mode, Settings};
+use crate::reduction::{Mode, Settings, blockwise};
 use crate::{Error, Result, memory};
 
 /// Copies of the model that a fit holds at a time: in progress, being updated, and the best so far.
@@ -12,7 +12,7 @@ use crate::{Error, Result, memory};
 const COPIES: f64 = 5.0;
 const BLOCKWISE_COPIES: f64 = 8.0;
 /// Below this many bytes, the system is not asked how many are free.
-const SMALL: f64 = (32 << 20) as f64;
+const SMALL: usize = 32 << 20;
 /// The most columns of starts side by side.
 const COLUMNS: usize = 128;
 
@@ -20,8 +20,12 @@ const COLUMNS: usize = 128;
 pub struct Plan {
     /// The bytes of the model and of what is as large, in f64.
     need: usize,
+    /// Likewise with missing cells or weights.
+    uneven_need: usize,
     /// The bytes that the host may spend beside those.
     host: usize,
+    free: usize,
+    mapped: usize,
     cap: Option<usize>,
     /// The least that is of use beside the need.
     least: usize,
@@ -66,35 +70,36 @@ fn model_cells(settings: &Settings, shape: &[usize], blockwise: bool) -> f64 {
 }
 
 impl Plan {
-    /// Refuses a fit that no plan has room for. `weighted` tells whether it will get weights.
+    /// Refuses a fit that no plan has room for. It will get weights if it is `weighted`, and so
+    /// many `sharers` run on this machine at once.
     pub fn new(
         data: &Dense<'_>,
         settings: &Settings,
         weighted: bool,
-        cap: Option<usize>,
+        (cap, sharers): (Option<usize>, usize),
     ) -> Result<Self> {
-        let (shape, spec) = (data.shape(), &settings.spec);
-        let blockwise = weighted || settings.blanked.is_some() || !spec.is_unconstrained();
-        let bytes = data.cell_count() as f64 * data.cell_bytes() as f64;
-        let need = 8.0 * model_cells(settings, &shape, blockwise);
+        let (shape, spec, cells) = (data.shape(), &settings.spec, data.cell_count());
+        let (bytes, blockwise) = (cells * data.cell_bytes(), !spec.is_unconstrained());
+        let uneven_need = (8.0
+            * (model_cells(settings, &shape, true) + blockwise::pair_cells(spec, &shape)))
+            as usize;
+        let need = if weighted {
+            uneven_need
+        } else {
+            (8.0 * model_cells(settings, &shape, blockwise)) as usize
+        };
         // With less, the list of slabs would take as much as a few of them.
-        let least = (12_800.0 * bytes).sqrt();
-        let free =
-            (need + bytes > SMALL).then(memory::available).flatten().unwrap_or(usize::MAX / 4);
-        let limit = free.min(cap.unwrap_or(free));
-        if need + least > limit as f64 {
-            let (needed, capped) = ((need + least) as u64, limit < free);
-            return Err(Error::MemoryLimit { needed, limit: limit as u64, capped });
-        }
-        let (need, least) = (need as usize, least as usize);
-        let mut host = cap.map_or(usize::MAX, |cap| cap - need).min(steady(free - need)).max(least);
+        let least = (12_800.0 * bytes as f64).sqrt() as usize;
+        let free = (uneven_need.saturating_add(bytes) > SMALL)
+            .then(memory::available)
+            .flatten()
+            .unwrap_or(usize::MAX / 4);
         // The system takes back mapped pages when it must, but they count towards a cap.
         let mapped =
-            if data.is_mapped() { bytes as usize * (1 + usize::from(weighted)) } else { 0 };
-        let streams = mapped > free - need || cap.is_some_and(|cap| cap - need < mapped / 2 * 3);
-        if let Some(cap) = cap.filter(|_| !streams) {
-            host = host.min(cap - need - mapped).max(least);
-        }
+            if data.is_mapped() { bytes + if weighted { 8 * cells } else { 0 } } else { 0 };
+        let streams = mapped > free.saturating_sub(need)
+            || cap.is_some_and(|cap| cap.saturating_sub(need) < mapped / 2 * 3);
+        let (free, mapped) = (free / sharers, if streams { 0 } else { mapped });
         let reduced = spec.modes.iter().zip(&shape).filter(|(mode, _)| **mode != Mode::Full);
         let starts = if spec.is_diagonal() { settings.starts.unwrap_or(COLUMNS) } else { 1 };
         let share = |(mode, &size): (&Mode, &usize)| {
@@ -103,7 +108,24 @@ impl Plan {
         };
         let widest =
             if reduced.clone().count() > 1 { reduced.map(share).fold(0.0, f64::max) } else { 0.0 };
-        Ok(Self { need, host, cap, least, widest, streams })
+        Self { need, uneven_need, host: 0, free, mapped, cap, least, widest, streams }
+            .with_need(need)
+    }
+
+    /// The plan for data that turn out to have missing cells.
+    pub fn uneven(self) -> Result<Self> {
+        self.with_need(self.uneven_need)
+    }
+
+    fn with_need(self, need: usize) -> Result<Self> {
+        let (needed, limit) =
+            (need.saturating_add(self.least), self.free.min(self.cap.unwrap_or(self.free)));
+        if needed > limit {
+            let capped = limit < self.free;
+            return Err(Error::MemoryLimit { needed: needed as u64, limit: limit as u64, capped });
+        }
+        let capped = self.cap.map_or(usize::MAX, |cap| (cap - need).saturating_sub(self.mapped));
+        Ok(Self { need, host: capped.min(steady(self.free - need)).max(self.least), ..self })
     }
 
     /// The plan for a chunk that takes this `share` of a worker, which has so many bytes to spare.
