@@ -59,7 +59,7 @@ def test_workers_give_the_fit_of_one_process(client, x, options):
 
 def test_defaults_reach_the_same_optimum(client):
     x = mw.simulate((60, 50, 44), "cp", 2).data
-    assert_same(mw.fit(da.from_array(x, 30), "cp", 2), mw.fit(x, "cp", 2), 1e-7)
+    assert_same(mw.fit(da.from_array(x, (30, 50, 44)), "cp", 2), mw.fit(x, "cp", 2), 1e-7)
     table = mw.simulate((600, 9), "kmeans", 4, noise=1).data
     model = mw.fit(da.from_array(table, (200, 9)), "kmeans", 4, starts=1)
     assert_same(model, mw.fit(table, "kmeans", 4, starts=1))

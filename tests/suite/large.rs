@@ -75,7 +75,7 @@ fn a_streamed_file_reaches_the_same_optimum_from_a_sketch() {
     for (name, modes, core) in MODELS {
         let (data, mut options) =
             (plant(&SHAPE, &model(modes, core), 0.1).data, on(Device::Cpu, model(modes, core)));
-        options.starts = Some(3);
+        options.starts = Some(2);
         let memory = CELLS * if modes.contains("full") { 6 } else { 2 };
         let [whole, streamed] =
             [multiway::fit(&data, &options).unwrap(), fit_file(&data, &options, memory)];

@@ -72,10 +72,7 @@ impl Placement<'_> {
             Device::Auto if self.real(false) == Kind::F64 => Some("the sweeps are in f64".into()),
             Device::Auto if !self.in_chunks => match self.gpu() {
                 Ok(gpu) if !gpu.adapter().is_software() => match self.on_gpus(gpu) {
-                    Ok(site)
-                        if self.plan.streams
-                            || !self.is_cpu_faster(site.streamed_bytes(self.cells), cores()) =>
-                    {
+                    Ok(site) if !self.prefers_cpu(&site) => {
                         return Ok((site, Some("the array is large".into())));
                     }
                     _ => Some("too little of the array fits the GPU".into()),
@@ -149,17 +146,19 @@ impl Placement<'_> {
         Ok(site)
     }
 
-    /// Whether a pass on so many `cores` takes less time than `streamed` bytes take to cross.
-    fn is_cpu_faster(self, streamed: usize, cores: f64) -> bool {
-        let reading =
-            (if self.stays_in_f64 { 8.0 } else { 4.0 }) / HOST_READING.min(cores * CORE_READING);
-        let arithmetic = 2.0 * self.columns as f64 / (cores * CORE_ARITHMETIC);
-        self.cells as f64 * reading.max(arithmetic) < streamed as f64 / BUS
+    fn prefers_cpu(self, site: &Site) -> bool {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let crossing = site.streamed_bytes(self.cells) as f64 / self.cells as f64 / BUS;
+        // From a disk, the host would wait for every slab too.
+        !self.plan.streams
+            && cpu_seconds(if self.stays_in_f64 { 8 } else { 4 }, self.columns, cores) < crossing
     }
 }
 
-fn cores() -> f64 {
-    std::thread::available_parallelism().map_or(1, usize::from) as f64
+/// The time of a pass on the CPU, for each cell of so many `bytes`.
+fn cpu_seconds(bytes: usize, columns: usize, cores: usize) -> f64 {
+    let reading = bytes as f64 / HOST_READING.min(cores as f64 * CORE_READING);
+    reading.max((columns * bytes / 2) as f64 / (cores as f64 * CORE_ARITHMETIC))
 }
 
 impl Site {
@@ -172,5 +171,18 @@ impl Site {
             _ => self.room.spare(),
         };
         (cells * if self.halved { 2 } else { self.backend.real().bytes() }).saturating_sub(spare)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streaming_to_a_gpu_pays_only_where_the_cores_are_slower_than_the_bus() {
+        let crossing = |share: f64| share * 4.0 / BUS;
+        assert!(cpu_seconds(4, 4, 16) < crossing(0.5), "many cores read faster than the bus");
+        assert!(cpu_seconds(4, 4, 16) > crossing(0.1), "unless nearly all stays on the GPU");
+        assert!(cpu_seconds(4, 64, 4) > crossing(1.0), "a high rank outweighs the crossing");
     }
 }
