@@ -1,6 +1,6 @@
 """Measures fits of arrays that are larger than memory, than a GPU and than one worker.
 
-Bytes are counted by Linux, by the GPU back end and at Dask's client. Each figure per sweep is the
+Bytes are counted by Linux and at Dask's client. Each figure per sweep is the
 difference between a longer and a shorter fit, so that it leaves out their start and their end.
 The part `disk` is for a container with less memory than the file, which then cannot be cached.
 """
@@ -11,6 +11,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -124,15 +125,23 @@ def from_the_cache(path: Path) -> str:
     )
 
 
-def on_a_gpu() -> str:
-    x = planted(GPU_SHAPE, range(GPU_SHAPE[0])).astype(np.float32)
-    rows = [["Fit", "Streamed", "Peak over the cap", "Loss ratio"]]
-    for model in FILE_FITS[1:3]:
-        options = {**model, **BRIEF, "max_iter": 4, "device": "gpu", "precision": "f32"}
-        whole, capped = mw.fit(x, **options), mw.fit(x, **options, memory=x.nbytes // 4)
-        peak = (capped.device_peak_bytes or 0) / (x.nbytes // 4)
-        ratio = capped.loss / whole.loss
-        rows.append([flags(model), f"{capped.streamed:.0%}", f"{peak:.2f}", f"{ratio:.7f}"])
+def on_a_gpu(path: Path) -> str:
+    """The array is in a file, so that Linux counts the slabs that cross."""
+    np.save(path, planted(GPU_SHAPE, range(GPU_SHAPE[0])).astype(np.float32))
+    size = path.stat().st_size
+    rows = [["Fit", "Streamed", "Passes per sweep", "Peak over the cap", "Loss ratio"]]
+    for model in FILE_FITS[:2]:
+        options = {**model, **BRIEF, "device": "gpu", "precision": "f32"}
+        (_, _, short), (capped, _, long) = (
+            timed(partial(mw.fit, path, **options, max_iter=sweeps, memory=size // 4))
+            for sweeps in (1, 5)
+        )
+        passes = (long - short) / 4 / (capped.streamed * size)
+        peak = (capped.device_peak_bytes or 0) / (size // 4)
+        ratio = capped.loss / mw.fit(path, **options, max_iter=5).loss
+        rows.append(
+            [flags(model), f"{capped.streamed:.0%}", f"{passes:.2f}", f"{peak:.2f}", f"{ratio:.7f}"]
+        )
     return markdown(rows)
 
 
@@ -193,7 +202,10 @@ def main() -> None:
         path = Path(arguments.folder or folder, "data.npy")
         for part in arguments.parts:
             if part in ("gpu", "dask"):
-                print(on_a_gpu() if part == "gpu" else with_dask(), flush=True)
+                print(
+                    on_a_gpu(Path(folder, "small.npy")) if part == "gpu" else with_dask(),
+                    flush=True,
+                )
                 continue
             if not path.exists():
                 write_file(path)

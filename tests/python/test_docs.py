@@ -17,7 +17,8 @@ def test_docstrings(module):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/special-cases.md", "docs/cleaning.md", "docs/large.md"]
+    "page",
+    ["README.md", "docs/python.md", "docs/special-cases.md", "docs/cleaning.md", "docs/large.md"],
 )
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
