@@ -12,6 +12,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -145,12 +146,26 @@ def on_a_gpu(path: Path) -> str:
     return markdown(rows)
 
 
-def on_workers(
-    count: int, rows: int, fits: list[dict[str, Any]]
-) -> list[tuple[float, float, float]]:
-    """For each fit: its seconds, its loss, and the bytes per sweep to and from the client."""
+def dealt(client: Any, workers: list[str], height: int) -> Any:
+    """The array in chunks of so many slices, which are dealt to the `workers` in turn."""
     import dask.array as da
-    from distributed import Client, LocalCluster, wait
+    from distributed import wait
+
+    firsts = range(0, WORKER_SHAPE[0], height)
+    chunks = [
+        client.submit(
+            planted, WORKER_SHAPE, range(first, first + height), workers=[worker], pure=False
+        )
+        for first, worker in zip(firsts, cycle(workers))
+    ]
+    wait(chunks)
+    shape = (height, *WORKER_SHAPE[1:])
+    return da.concatenate([da.from_delayed(chunk, shape, float) for chunk in chunks]).persist()
+
+
+def with_dask() -> str:
+    """Fits on one worker and on two take turns, so that noise hits both alike."""
+    from distributed import Client, LocalCluster
     from multiway._dask import Opened
 
     moved, ask = [0], Opened.ask
@@ -160,36 +175,23 @@ def on_workers(
         moved[0] += sum(len(request) for _, request in requests) + sum(map(len, answers))
         return answers
 
-    def chunk(block_id: tuple[int, ...]) -> Any:
-        return planted(WORKER_SHAPE, range(block_id[0] * rows, (block_id[0] + 1) * rows))
-
-    def fit(options: dict[str, Any], sweeps: int) -> tuple[float, float, int]:
+    def fit(x: Any, options: dict[str, Any], sweeps: int) -> tuple[float, float, int]:
         moved[0], begun = 0, time.perf_counter()
         loss = mw.fit(x, **options, **BRIEF, max_iter=sweeps, precision="f64").loss
         return time.perf_counter() - begun, loss, moved[0]
 
     Opened.ask = counted  # type: ignore[method-assign]
-    sizes = ((rows,) * (WORKER_SHAPE[0] // rows), *((n,) for n in WORKER_SHAPE[1:]))
-    with LocalCluster(n_workers=count, threads_per_worker=1) as cluster, Client(cluster):
-        x = da.map_blocks(chunk, chunks=sizes, meta=np.empty((0, 0, 0))).persist()
-        wait(x)
-        results = []
-        for options in fits:
-            seconds, loss, long = min(fit(options, 10) for _ in range(2))
-            results.append((seconds, loss, (long - fit(options, 1)[2]) / 9))
-        return results
-
-
-def with_dask() -> str:
-    fits = FILE_FITS[:2]
     rows = [["Fit", "Chunks", "One worker, s", "Two, s", "Speed-up", "Loss ratio", "MB per sweep"]]
-    for height in CHUNK_ROWS:
-        for model, one, two in zip(
-            fits, *(on_workers(n, height, fits) for n in (1, 2)), strict=True
-        ):
-            times = [f"{value:.2f}" for value in (one[0], two[0], one[0] / two[0])]
-            rows.append([flags(model), str(WORKER_SHAPE[0] // height), *times])
-            rows[-1] += [f"{two[1] / one[1]:.9f}", f"{two[2] / 1e6:.2f}"]
+    with LocalCluster(n_workers=2, threads_per_worker=1) as cluster, Client(cluster) as client:
+        for height in CHUNK_ROWS:
+            arrays = [dealt(client, list(client.nthreads())[:count], height) for count in (1, 2)]
+            for model in FILE_FITS[:2]:
+                rounds = [[fit(x, model, 10) for x in arrays] for _ in range(3)]
+                one, two = map(min, zip(*rounds, strict=True))
+                sweep = (two[2] - fit(arrays[1], model, 1)[2]) / 9
+                times = [f"{value:.2f}" for value in (one[0], two[0], one[0] / two[0])]
+                rows.append([flags(model), str(WORKER_SHAPE[0] // height), *times])
+                rows[-1] += [f"{two[1] / one[1]:.9f}", f"{sweep / 1e6:.2f}"]
     return markdown(rows)
 
 

@@ -1,9 +1,10 @@
 """A Dask array whose chunks stay on their workers. Dask carries the library's messages to them.
 
-Every task depends only on its chunk and on its arguments, so Dask can run it again elsewhere when
-a worker is lost.
+A task depends only on its chunks and its arguments, so Dask can run it again elsewhere when a worker
+is lost. Once a task has found a group of chunks its worker, later requests go straight there.
 """
 
+import asyncio
 import math
 import sys
 import time
@@ -57,18 +58,22 @@ class Prepared:
 
     def __init__(self, recipes: list[bytes], threads: int | None, seats: dict[str, int]) -> None:
         self.recipes, self.threads, self.seats = recipes, threads, seats
-        self.made: dict[int, _native.Chunk] = {}
+        self.made: list[_native.Chunk] = []
 
     def __reduce__(self) -> Any:
         return Prepared, (self.recipes, self.threads, self.seats)
 
-    def ask(self, place: int, chunk: Any, weights: Any, request: bytes) -> bytes:
-        if place not in self.made:
-            arrays = (cells(chunk), None if weights is None else cells(weights))
-            worker = sys.modules["distributed"].get_worker()
-            threads, seat = self.threads or worker.state.nthreads, self.seats.get(worker.address, 0)
-            self.made[place] = _native.Chunk(arrays, self.recipes[place], threads, seat)
-        return self.made[place].ask(request)
+    def make(self, worker: Any, chunks: list[Any], weights: list[Any]) -> None:
+        threads, seat = self.threads or worker.state.nthreads, self.seats.get(worker.address, 0)
+        self.made = [
+            _native.Chunk(
+                (cells(chunk), None if own is None else cells(own)), recipe, threads, seat
+            )
+            for chunk, own, recipe in zip(chunks, weights, self.recipes, strict=True)
+        ]
+
+    def ask(self, requests: dict[int, bytes]) -> list[bytes]:
+        return [self.made[place].ask(request) for place, request in requests.items()]
 
 
 def readable(chunk: Any) -> Any:
@@ -86,9 +91,15 @@ def prepare(_chunks: list[Any], arguments: tuple[Any, ...]) -> Prepared:
 
 def multiway(
     prepared: Prepared, chunks: list[Any], weights: list[Any], requests: dict[int, bytes]
-) -> list[bytes]:
-    """Named for Dask's dashboard."""
-    return [prepared.ask(n, chunks[n], weights[n], request) for n, request in requests.items()]
+) -> tuple[str, list[bytes]]:
+    """A group's answers, and its worker. It is named for Dask's dashboard."""
+    worker = sys.modules["distributed"].get_worker()
+    prepared.make(worker, chunks, weights)
+    return worker.address, prepared.ask(requests)
+
+
+async def ask_again(key: Any, requests: dict[int, bytes], dask_worker: Any) -> list[bytes]:
+    return await asyncio.to_thread(dask_worker.data[key].ask, requests)
 
 
 def seats(client: Any) -> dict[str, int]:
@@ -196,13 +207,31 @@ class Opened:
         )
         arguments = [(group, held.threads, held.seats) for group in own]
         self.rows = list(zip(held.submit(prepare, chunks, arguments), chunks, weights, strict=True))
+        # By the key of each Prepared, the worker on which it last answered a task.
+        self.homes: dict[Any, str] = {}
 
     def ask(self, requests: list[tuple[int, bytes]]) -> list[bytes]:
-        wanted, tasks, asked = dict(requests), [], list[int]()
+        wanted, calls, asked = dict(requests), [], list[int]()
         for group, row in zip(self.groups, self.rows, strict=True):
             if own := {place: wanted[n] for place, n in enumerate(group) if n in wanted}:
-                tasks.append((*row, own))
+                calls.append((*row, own))
                 asked += [group[place] for place in own]
-        futures = self.held.submit(multiway, *zip(*tasks, strict=True)) if tasks else []
-        answers = dict(zip(asked, chain.from_iterable(self.held.gather(futures)), strict=True))
+        results = self.held.client.sync(self._call_all, calls)
+        if left := [n for n, result in enumerate(results) if result is None]:
+            tasks = self.held.submit(multiway, *zip(*(calls[n] for n in left), strict=True))
+            for n, (home, result) in zip(left, self.held.gather(tasks), strict=True):
+                self.homes[calls[n][0].key], results[n] = home, result
+        answers = dict(zip(asked, chain.from_iterable(results), strict=True))
         return [answers[number] for number in wanted]
+
+    async def _call_all(self, calls: list[tuple[Any, ...]]) -> list[list[bytes] | None]:
+        return await asyncio.gather(*(self._call(*call) for call in calls))
+
+    async def _call(self, prepared: Any, _chunks: Any, _weights: Any, requests: Any) -> Any:
+        """Asks a group's worker at once, where a task would wait for several of Dask's batched
+        messages. None if that fails in any way: a task then mends it, or says what is wrong."""
+        home = self.homes.get(prepared.key)
+        if home is None or prepared.status != "finished":
+            return None
+        options = {"workers": [home], "on_error": "ignore"}
+        return (await self.held.client.run(ask_again, prepared.key, requests, **options)).get(home)
