@@ -99,7 +99,8 @@ def multiway(
 
 
 async def ask_again(key: Any, requests: dict[int, bytes], dask_worker: Any) -> list[bytes]:
-    return await asyncio.to_thread(dask_worker.data[key].ask, requests)
+    prepared: Prepared = dask_worker.data[key]
+    return await asyncio.to_thread(prepared.ask, requests)
 
 
 def seats(client: Any) -> dict[str, int]:
@@ -224,7 +225,7 @@ class Opened:
         answers = dict(zip(asked, chain.from_iterable(results), strict=True))
         return [answers[number] for number in wanted]
 
-    async def _call_all(self, calls: list[tuple[Any, ...]]) -> list[list[bytes] | None]:
+    async def _call_all(self, calls: list[tuple[Any, ...]]) -> list[Any]:
         return await asyncio.gather(*(self._call(*call) for call in calls))
 
     async def _call(self, prepared: Any, _chunks: Any, _weights: Any, requests: Any) -> Any:
