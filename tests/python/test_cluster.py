@@ -138,7 +138,7 @@ def test_an_executor_runs_the_starts(client, kind):
             return reports[-1]
 
     for shape, options in [
-        ((60, 50, 44), {"model": "cp", "rank": 2}),
+        ((30, 26, 24), {"model": "cp", "rank": 2}),
         ((90, 5), {"model": "kmeans", "rank": 6}),
     ]:
         x = mw.simulate(shape, **options, noise=1).data

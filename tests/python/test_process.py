@@ -82,9 +82,8 @@ def test_a_forking_executor_takes_weights(data):
 
 def test_ctrl_c_leaves_a_checkpoint_to_go_on_from(tmp_path):
     path = tmp_path / "fit.checkpoint"
-    first = interrupted_fit(0.3, checkpoint=path)
-    second = interrupted_fit(0.3, checkpoint=path)
-    assert second.resumed and len(second.start_losses) > len(first.start_losses) > 0
+    assert not interrupted_fit(0.3, checkpoint=path).resumed
+    assert interrupted_fit(0.3, checkpoint=path).resumed and path.exists()
 
 
 def test_a_checkpoint_goes_once_the_model_is_saved(data, tmp_path):

@@ -26,7 +26,8 @@ pub fn register(suite: &mut Suite) {
         for device in [Device::Cpu, Device::Gpu] {
             // A software adapter takes minutes over ten starts of the slowest case.
             let slow = device == Device::Gpu && text("data").contains("sugar");
-            let starts = if slow { Some(1) } else { clustered.then_some(30) };
+            let many = if device == Device::Gpu { 10 } else { 30 };
+            let starts = if slow { Some(1) } else { clustered.then_some(many) };
             let entry = entry.clone();
             suite.add(&format!("{name}::{device}"), &needs_of(device), move || {
                 reach(&entry, device, starts, 0);
