@@ -5,12 +5,12 @@ use serde::Serialize;
 use crate::fitting::{Fitting, Helpers};
 use crate::reduction::{self, Model, Simulation};
 use crate::search::{Monitor, Silent};
-use crate::{Dense, Error, FitOptions, Result, SimulateOptions};
+use crate::{Data, Error, FitOptions, Result, SimulateOptions};
 
 const MAX_THREADS: usize = 4096;
 
 /// Fits a model to an array of 2 to 8 modes, of any number type and memory order. NaN is a
-/// missing cell. [`Dense`] adds weights and names.
+/// missing cell. [`Data`] adds weights and names.
 ///
 /// ```
 /// use multiway::{Core, FitOptions, Mode};
@@ -23,13 +23,13 @@ const MAX_THREADS: usize = 4096;
 /// assert_eq!(model.labels(0), Some(&[0, 1, 0, 1, 0, 1][..]));
 /// # Ok::<(), multiway::Error>(())
 /// ```
-pub fn fit<'a>(data: impl Into<Dense<'a>>, options: &FitOptions) -> Result<Model> {
+pub fn fit<'a>(data: impl Into<Data<'a>>, options: &FitOptions) -> Result<Model> {
     fit_with(data, options, &Silent)
 }
 
 /// As [`fit`], with a `monitor` that hears of the progress and can cancel.
 pub fn fit_with<'a>(
-    data: impl Into<Dense<'a>>,
+    data: impl Into<Data<'a>>,
     options: &FitOptions,
     monitor: &dyn Monitor,
 ) -> Result<Model> {

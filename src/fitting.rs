@@ -8,7 +8,7 @@ use crate::data::{Source, with_axes};
 use crate::io::{Checkpoint, check_output};
 use crate::reduction::{self, Model, Plan, Session};
 use crate::search::{Executor, Journal, Monitor, Shelf};
-use crate::{Dense, Error, FitOptions, Input, Result};
+use crate::{Data, Error, FitOptions, Input, Result};
 
 pub struct Fitting<'a> {
     options: &'a FitOptions,
@@ -56,7 +56,7 @@ impl<'a> Fitting<'a> {
         })
     }
 
-    pub fn run(&self, data: Dense<'_>, helpers: Helpers<'_>) -> Result<Model> {
+    pub fn run(&self, data: Data<'_>, helpers: Helpers<'_>) -> Result<Model> {
         let journal = Journal::new(self.checkpoint.as_ref().map(|own| own as &dyn Shelf));
         if helpers.executor.is_some() {
             journal.guard();
@@ -102,7 +102,7 @@ impl<'a> Fitting<'a> {
 }
 
 pub fn fit(
-    data: Dense<'_>,
+    data: Data<'_>,
     options: &FitOptions,
     helpers: Helpers<'_>,
     journal: &Journal<'_>,

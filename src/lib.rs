@@ -36,7 +36,7 @@ mod search;
 
 pub use backend::{Device, Precision};
 pub use commands::{fit, fit_with, simulate};
-pub use data::{Axis, Dense, Element, ForMode, MAX_MODES, ModeNames, Preprocessing, Real, Scatter};
+pub use data::{Axis, Data, Element, ForMode, MAX_MODES, ModeNames, Preprocessing, Real, Scatter};
 pub use error::{Error, Result};
 pub use io::NpyFile;
 pub use options::{

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     Array, Backend, Block, Decomposition, Factor, Kind, Layout, Query, Reference, Storage,
 };
-use crate::data::{Dense, Source, with_size};
+use crate::data::{Data, Source, with_size};
 use crate::random::{Generator, generator, uniform};
 use crate::{Result, linalg};
 
@@ -94,7 +94,7 @@ pub fn verify_all(backends: &[&dyn Backend], trials: &[Trial]) -> Result<Vec<Vec
         // The share of ones rises through the array, so that both values are the rarer somewhere.
         let mut threshold = (0..).map(|cell| 1.0 - 2.0 * cell as f64 / cells.len() as f64);
         let ones = cells.mapv(|cell| Some(f64::from(cell)) > threshold.next());
-        let dense = Dense::from(&ones);
+        let dense = Data::from(&ones);
         let (source, storage) = (Source::new(&dense), Storage::Packed(Kind::Mask));
         let mut tested = Vec::new();
         for &backend in backends {

@@ -1,8 +1,8 @@
 //! Arrays as users bring them, and the way their cells are read.
 
+mod array;
 mod cells;
 mod chunks;
-mod dense;
 mod disk;
 mod distinct;
 mod element;
@@ -15,8 +15,8 @@ mod shape;
 mod source;
 mod survey;
 
+pub use array::Data;
 pub(crate) use chunks::{Channel, Chunks, Cluster, Letter};
-pub use dense::Dense;
 pub(crate) use disk::{Disk, Ticket, in_rounds};
 pub(crate) use distinct::distinct_elements;
 pub use element::{Element, Real};

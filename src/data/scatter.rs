@@ -5,7 +5,7 @@ use std::str::FromStr;
 use ndarray::{ArrayD, IxDyn};
 use serde::Serialize;
 
-use super::{Dense, ModeNames};
+use super::{Data, ModeNames};
 use crate::{Error, Result};
 
 /// Which cells of an excitation–emission array to blank. Wavelengths and widths are in nm, and a
@@ -76,7 +76,7 @@ impl FromStr for Scatter {
 
 impl Scatter {
     /// True in the bands, with size 1 in all but the two modes of wavelengths.
-    pub(crate) fn bands(&self, data: &Dense<'_>) -> Result<ArrayD<bool>> {
+    pub(crate) fn bands(&self, data: &Data<'_>) -> Result<ArrayD<bool>> {
         let names = ModeNames::or_none(data.names(), data.shape().len());
         let [(emission, emitted), (excitation, exciting)] = self.wavelengths(&names)?;
         let mut shape = vec![1; names.len()];

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use super::{Dense, ModeNames};
+use super::{Data, ModeNames};
 use crate::{Error, Result};
 
 /// A value for one mode. It parses from `MODE=VALUE`.
@@ -63,7 +63,7 @@ impl FromStr for Axis {
 }
 
 /// The data with the values of these `axes` as its elements' names.
-pub fn with_axes<'a>(data: Dense<'a>, axes: &[ForMode<Axis>]) -> Result<Dense<'a>> {
+pub fn with_axes<'a>(data: Data<'a>, axes: &[ForMode<Axis>]) -> Result<Data<'a>> {
     let shape = data.shape();
     let mut names = ModeNames::or_none(data.names(), shape.len());
     for ForMode { mode, value: axis } in axes {
@@ -88,7 +88,7 @@ pub fn with_axes<'a>(data: Dense<'a>, axes: &[ForMode<Axis>]) -> Result<Dense<'a
 }
 
 /// For each mode, the elements that the `lists` name.
-pub fn excluded(data: &Dense<'_>, lists: &[ForMode<String>]) -> Result<Vec<Vec<usize>>> {
+pub fn excluded(data: &Data<'_>, lists: &[ForMode<String>]) -> Result<Vec<Vec<usize>>> {
     let shape = data.shape();
     let names = ModeNames::or_none(data.names().filter(|_| !lists.is_empty()), shape.len());
     let mut dropped = vec![Vec::new(); shape.len()];

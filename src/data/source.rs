@@ -8,7 +8,7 @@ use ndarray::{ArrayD, ArrayViewD, Slice};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Dense, Preprocessing, Real, Region, Ticket};
+use super::{Data, Preprocessing, Real, Region, Ticket};
 
 /// Cells converted at a time. They stay in the first-level cache between the steps.
 pub const PIECE: usize = 1024;
@@ -32,7 +32,7 @@ pub enum View {
 /// The data as the kernels see it, by axis. The user's array is never changed or copied whole.
 #[derive(Clone)]
 pub struct Source<'a> {
-    data: &'a Dense<'a>,
+    data: &'a Data<'a>,
     steps: Vec<Arc<Step>>,
     multiplier: f64,
     view: View,
@@ -48,14 +48,14 @@ pub struct Treatment {
 
 impl Treatment {
     /// `data` holds that box.
-    pub fn of<'a>(&self, data: &'a Dense<'a>) -> Source<'a> {
+    pub fn of<'a>(&self, data: &'a Data<'a>) -> Source<'a> {
         let plain = Source::new(data).view(self.view).times(self.multiplier);
         self.steps.iter().fold(plain, |source, (how, values)| source.then(*how, values.view()))
     }
 }
 
 impl<'a> Source<'a> {
-    pub fn new(data: &'a Dense<'a>) -> Self {
+    pub fn new(data: &'a Data<'a>) -> Self {
         Self { data, steps: Vec::new(), multiplier: 1.0, view: View::Cells }
     }
 
@@ -98,7 +98,7 @@ impl<'a> Source<'a> {
         self
     }
 
-    pub fn data(&self) -> &'a Dense<'a> {
+    pub fn data(&self) -> &'a Data<'a> {
         self.data
     }
 

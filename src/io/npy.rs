@@ -12,7 +12,7 @@ use ndarray_npy::{WritableElement, WriteNpyError, WriteNpyExt};
 
 use super::atomic;
 use super::stream::{OpenFile, Stream};
-use crate::data::{Dense, Disk};
+use crate::data::{Data, Disk};
 use crate::{Error, Result, UNASSIGNED};
 
 /// A `.npy` file. It is mapped into memory, or read in every pass of a fit that has too little.
@@ -40,7 +40,7 @@ impl NpyFile {
     }
 
     /// The array, in its stored type and order.
-    pub fn array(&self) -> Result<Dense<'_>> {
+    pub fn array(&self) -> Result<Data<'_>> {
         parse(&self.bytes, Some(&self.file))
             .map_err(|problem| Error::Format { path: self.path.clone(), problem })
     }
@@ -50,7 +50,7 @@ impl NpyFile {
 pub(super) fn parse<'a>(
     mut bytes: &'a [u8],
     file: Option<&Arc<OpenFile>>,
-) -> Result<Dense<'a>, String> {
+) -> Result<Data<'a>, String> {
     let length = bytes.len();
     let begins_well = bytes.iter().zip(b"\x93NUMPY").all(|(a, b)| a == b);
     let header = Header::from_reader(&mut bytes).map_err(|error| match error {
@@ -69,7 +69,7 @@ pub(super) fn parse<'a>(
     }
     let start = length - bytes.len();
     let disk = file.map(|file| Arc::new(Stream::new(file.clone(), start)) as Arc<dyn Disk>);
-    Dense::from_bytes((bytes, disk), descriptor, &header.shape, modes)
+    Data::from_bytes((bytes, disk), descriptor, &header.shape, modes)
 }
 
 /// Writes an array in C order.

@@ -12,7 +12,7 @@ use super::given::{check_shared_names, given_matrix, pattern};
 use super::input::lossy_path;
 use super::{Input, ModelOptions};
 use crate::backend::{Device, Precision};
-use crate::data::{self, Axis, Dense, ForMode, ModeNames, Scatter, without};
+use crate::data::{self, Axis, Data, ForMode, ModeNames, Scatter, without};
 use crate::reduction::{Core, Entry, Known, Model, Settings, Spec, Start, check_shape};
 use crate::{Error, Result};
 
@@ -192,7 +192,7 @@ impl FitOptions {
     }
 
     /// The model, the modes that its name centres across, and each mode's given matrix.
-    fn spec(&self, data: &Dense<'_>) -> Result<(Spec, &'static [usize], Given<'_>)> {
+    fn spec(&self, data: &Data<'_>) -> Result<(Spec, &'static [usize], Given<'_>)> {
         let shape = data.shape();
         let mut given = vec![None; shape.len()];
         let (mut spec, center) = self.model.expand(&shape, |entries| {
@@ -233,7 +233,7 @@ impl FitOptions {
     }
 
     /// The elements to leave out of `data`, and the settings for the rest.
-    pub(crate) fn settings(&self, data: &Dense<'_>) -> Result<(Vec<Vec<usize>>, Settings)> {
+    pub(crate) fn settings(&self, data: &Data<'_>) -> Result<(Vec<Vec<usize>>, Settings)> {
         let shape = data.shape();
         check_shape(&shape)?;
         let (spec, implied_center, given) = self.spec(data)?;

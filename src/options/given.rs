@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use ndarray::{Array2, ArrayD, Axis};
 
 use super::Input;
-use crate::data::{Dense, Dropped, describe_shape, without};
+use crate::data::{Data, Dropped, describe_shape, without};
 use crate::reduction::Spec;
 use crate::{Error, Result};
 
 /// Modes that share a factor are matched by position, which their names may contradict.
-pub fn check_shared_names(spec: &Spec, data: &Dense<'_>) -> Result<()> {
+pub fn check_shared_names(spec: &Spec, data: &Data<'_>) -> Result<()> {
     for (mode, names) in data.names().into_iter().flatten().enumerate() {
         let owner = spec.sharing(mode)[0];
         let theirs =

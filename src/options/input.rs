@@ -7,7 +7,7 @@ use std::str::FromStr;
 use ndarray::{Array, ArrayD, Dimension};
 use serde::Serialize;
 
-use crate::{Dense, Error, NpyFile, Result};
+use crate::{Data, Error, NpyFile, Result};
 
 /// An array in a `.npy` file, or in memory.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -48,8 +48,8 @@ impl Input {
     /// Runs `call` on the data with these `weights`, if there are any.
     pub(crate) fn weigh<T>(
         weights: Option<&Self>,
-        data: Dense<'_>,
-        call: impl FnOnce(Dense<'_>) -> Result<T>,
+        data: Data<'_>,
+        call: impl FnOnce(Data<'_>) -> Result<T>,
     ) -> Result<T> {
         match weights {
             None => call(data),

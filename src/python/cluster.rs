@@ -12,7 +12,7 @@ use super::threads;
 use crate::data::{Channel, Chunks, Cluster, Letter};
 use crate::reduction::{Mailbox, serve};
 use crate::search::Executor;
-use crate::{Dense, Error, Result};
+use crate::{Data, Error, Result};
 
 /// Calls into Python from any thread. An exception reaches the user as it is.
 fn in_python<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
@@ -32,8 +32,8 @@ pub struct Held {
 }
 
 impl Held {
-    pub fn dense(&self) -> Dense<'_> {
-        Dense::in_chunks(Chunks::new(self, &self.sizes), self.cell_bytes)
+    pub fn dense(&self) -> Data<'_> {
+        Data::in_chunks(Chunks::new(self, &self.sizes), self.cell_bytes)
     }
 }
 

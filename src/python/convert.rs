@@ -8,27 +8,27 @@ use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{Dense, Error, NpyFile, Result};
+use crate::{Data, Error, NpyFile, Result};
 
 /// An array's bytes, its type, its shape, and its modes in memory order.
 #[derive(FromPyObject)]
 pub struct Cells<'py>(PyReadonlyArray1<'py, u8>, String, Vec<usize>, Vec<usize>);
 
 impl Cells<'_> {
-    pub fn dense(&self) -> PyResult<Dense<'_>> {
+    pub fn dense(&self) -> PyResult<Data<'_>> {
         let Self(bytes, descriptor, shape, modes) = self;
-        Dense::from_bytes((bytes.as_slice()?, None), descriptor, shape, modes.clone())
+        Data::from_bytes((bytes.as_slice()?, None), descriptor, shape, modes.clone())
             .map_err(PyValueError::new_err)
     }
 }
 
 #[derive(FromPyObject)]
-pub enum Data<'py> {
+pub enum Given<'py> {
     Cells(Cells<'py>),
     File(PathBuf),
 }
 
-impl Data<'_> {
+impl Given<'_> {
     pub fn path(&self) -> Option<&Path> {
         if let Self::File(path) = self { Some(path) } else { None }
     }
@@ -37,7 +37,7 @@ impl Data<'_> {
     pub fn with_weighted<T>(
         &self,
         weights: Option<Cells<'_>>,
-        call: impl FnOnce(Dense<'_>) -> PyResult<T>,
+        call: impl FnOnce(Data<'_>) -> PyResult<T>,
     ) -> PyResult<T> {
         let file;
         let dense = match self {

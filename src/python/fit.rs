@@ -7,12 +7,12 @@ use pyo3::exceptions::{PyBaseException, PyValueError};
 use pyo3::prelude::*;
 
 use super::cluster::{Held, Starts};
-use super::convert::{Cells, Data, parse};
+use super::convert::{Cells, Given, parse};
 use super::model::Handle;
 use super::threads;
 use crate::fitting::{self, Fitting, Helpers};
 use crate::search::{Executor, Journal};
-use crate::{Dense, FitOptions, ForMode, Init, Input, ModeNames, Silent};
+use crate::{Data, FitOptions, ForMode, Init, Input, ModeNames, Silent};
 
 /// What a fit takes from memory instead of flags.
 #[derive(FromPyObject)]
@@ -51,7 +51,7 @@ impl Extras<'_> {
 
 #[derive(FromPyObject)]
 pub enum Anywhere<'py> {
-    Here(Data<'py>),
+    Here(Given<'py>),
     Held(Held),
 }
 
@@ -74,8 +74,8 @@ pub fn fit(
     let fitting = Fitting::new(&options, output.as_deref(), path.as_slice())?;
     let executor = starts.as_ref().map(|starts| starts as &dyn Executor);
     let sharers = starts.as_ref().map_or(1, |starts| starts.sharers);
-    let run = |dense: Dense<'_>| {
-        let dense = names.into_iter().try_fold(dense, Dense::with_names)?;
+    let run = |dense: Data<'_>| {
+        let dense = names.into_iter().try_fold(dense, Data::with_names)?;
         threads::watch(show, |monitor| {
             fitting.run(dense, Helpers { monitor, executor, weighted_chunks, sharers })
         })
@@ -92,7 +92,7 @@ pub fn fit(
 #[pyfunction]
 pub fn run_errand(
     py: Python<'_>,
-    data: Data<'_>,
+    data: Given<'_>,
     flags: Vec<String>,
     extras: Extras<'_>,
     sharers: usize,
@@ -104,7 +104,7 @@ pub fn run_errand(
         options.threads.or(std::thread::available_parallelism().ok().map(usize::from));
     let journal = Journal::for_errand(errand)?;
     data.with_weighted(extras.weights, |dense| {
-        let dense = names.into_iter().try_fold(dense, Dense::with_names)?;
+        let dense = names.into_iter().try_fold(dense, Data::with_names)?;
         let helpers = Helpers { sharers, ..Helpers::new(&Silent) };
         Ok(py.detach(|| fitting::fit(dense, &options, helpers, &journal))?)
     })?;

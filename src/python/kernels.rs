@@ -8,7 +8,7 @@ use super::convert::{Cells, parse};
 use super::threads;
 use crate::backend::{Array, Backend, Block, Decomposition, Factor, Kind, Query, Storage, open};
 use crate::data::{Region, Source};
-use crate::{Dense, Device, Error, Precision, Real, Result, linalg};
+use crate::{Data, Device, Error, Precision, Real, Result, linalg};
 
 #[derive(Args)]
 struct Hardware {
@@ -26,7 +26,7 @@ pub enum Operand<'py> {
 }
 
 enum Host<'a> {
-    Reals(Box<Dense<'a>>),
+    Reals(Box<Data<'a>>),
     Labels(&'a [u32], usize),
 }
 
@@ -80,7 +80,7 @@ pub fn kernel<'py>(
     }
 }
 
-fn owned(dense: &Dense<'_>, real: Kind) -> Result<Block<'static>> {
+fn owned(dense: &Data<'_>, real: Kind) -> Result<Block<'static>> {
     let (source, whole) = (Source::new(dense), Region::whole(dense.extents()));
     match real {
         Kind::F64 => Block::new(&whole.shape, source.read::<f64>(&whole).into_owned()),
@@ -92,7 +92,7 @@ fn owned(dense: &Dense<'_>, real: Kind) -> Result<Block<'static>> {
 fn run(
     backend: &dyn Backend,
     name: &str,
-    x: &Dense<'_>,
+    x: &Data<'_>,
     storage: Storage,
     mode: usize,
     operands: &[Option<Block<'static>>],

@@ -7,7 +7,7 @@ use ndarray::ArrayD;
 use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArray2, PyReadonlyArrayDyn, ToPyArray};
 use pyo3::prelude::*;
 
-use super::convert::{Cells, Data, json, parse};
+use super::convert::{Cells, Given, json, parse};
 use super::threads;
 use crate::io::signed_labels;
 use crate::{Model, Reduced, report};
@@ -100,7 +100,7 @@ impl Handle {
     fn predict<'py>(
         &self,
         py: Python<'py>,
-        data: Data<'_>,
+        data: Given<'_>,
         weights: Option<Cells<'_>>,
         flags: Vec<String>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -114,7 +114,7 @@ impl Handle {
     fn impute<'py>(
         &self,
         py: Python<'py>,
-        data: Data<'_>,
+        data: Given<'_>,
         weights: Option<Cells<'_>>,
         flags: Vec<String>,
     ) -> PyResult<(Reals<'py>, String)> {

@@ -10,7 +10,7 @@ use super::site::{self, Placement, Plan, Site};
 use super::state::Part;
 use super::{Model, Settings, Spec, Summary, blockwise, diagnosis, unobserved};
 use crate::backend::{Array, Storage};
-use crate::data::{Dense, Source, Survey};
+use crate::data::{Data, Source, Survey};
 use crate::search::{Executor, Journal, Monitor, Outcome};
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ pub struct Session<'a> {
 }
 
 /// Fits one model.
-pub fn fit(data: &Dense<'_>, settings: &Settings, session: &Session<'_>) -> Result<Model> {
+pub fn fit(data: &Data<'_>, settings: &Settings, session: &Session<'_>) -> Result<Model> {
     let clock = Instant::now();
     settings.check(&data.shape())?;
     let (source, mut warnings) = (blanked(data, settings), Vec::new());
@@ -55,7 +55,7 @@ pub fn fit(data: &Dense<'_>, settings: &Settings, session: &Session<'_>) -> Resu
     Ok(model)
 }
 
-fn blanked<'a>(data: &'a Dense<'a>, settings: &Settings) -> Source<'a> {
+fn blanked<'a>(data: &'a Data<'a>, settings: &Settings) -> Source<'a> {
     settings.blanked.iter().fold(Source::new(data), Source::blanking)
 }
 
@@ -159,7 +159,7 @@ impl Summary {
 
 impl Model {
     pub(super) fn from_axes(
-        data: &Dense<'_>,
+        data: &Data<'_>,
         spec: Spec,
         canonical: Canonical,
         summary: Summary,

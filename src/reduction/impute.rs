@@ -4,7 +4,7 @@ use ndarray::{ArrayD, Axis, Zip};
 use serde::Serialize;
 
 use super::Model;
-use crate::data::{Dense, Region, Source, with_gaps};
+use crate::data::{Data, Region, Source, with_gaps};
 use crate::random::{generator, normal};
 use crate::{Error, ImputeOptions, Input, Result, memory};
 
@@ -28,7 +28,7 @@ impl Model {
     /// [`transform_mode`](Self::transform_mode). So they may be the fitted ones or new ones.
     pub fn impute<'a>(
         &self,
-        data: impl Into<Dense<'a>>,
+        data: impl Into<Data<'a>>,
         options: &ImputeOptions,
     ) -> Result<Imputation> {
         Input::weigh(options.elements.weights.as_ref(), data.into(), |data| {
@@ -36,7 +36,7 @@ impl Model {
         })
     }
 
-    fn fill(&self, data: Dense<'_>, options: &ImputeOptions) -> Result<Imputation> {
+    fn fill(&self, data: Data<'_>, options: &ImputeOptions) -> Result<Imputation> {
         let mode = options.elements.mode(self)?;
         let dropped = self.exclusions(&data.shape(), mode)?;
         let deviation =

@@ -6,7 +6,7 @@ use super::factorial::MAX_VARIABLES;
 use super::{Core, Mode, Model, Spec};
 use crate::backend::{Device, Precision};
 use crate::codec::digest;
-use crate::data::{Dense, Dropped, Survey, describe_shape, without};
+use crate::data::{Data, Dropped, Survey, describe_shape, without};
 use crate::search::Effort;
 use crate::{Error, Result, linalg, memory};
 
@@ -41,7 +41,7 @@ impl Known {
     }
 
     /// In the data's memory order, with an orthonormal basis in the place of covariates.
-    pub(super) fn by_axis(&self, data: &Dense<'_>, spec: &Spec) -> Result<Self> {
+    pub(super) fn by_axis(&self, data: &Data<'_>, spec: &Spec) -> Result<Self> {
         let mut matrices = self.matrices.clone();
         for (mode, covariates) in matrices.iter_mut().enumerate() {
             let Some(covariates) = covariates.as_mut().filter(|_| spec.constraints[mode].span)
@@ -146,7 +146,7 @@ impl Settings {
 
     /// Tells this fit of these cells from any other, whatever hardware it runs on. The `survey` has
     /// its checksum.
-    pub(super) fn fingerprint(&self, data: &Dense<'_>, survey: Survey) -> Result<u64> {
+    pub(super) fn fingerprint(&self, data: &Data<'_>, survey: Survey) -> Result<u64> {
         let Self { spec, known, center, scale, start, given, starts, seed, .. } = self;
         let given = given.as_ref().map(|model| (&model.reduced, &model.core));
         let model = (format!("{spec:?}"), &known.matrices, &known.pattern, center, scale);

@@ -14,7 +14,7 @@ use super::solve::Rules;
 use super::state::Solution;
 use super::{Core, Entry, Mode, Model, Reduced, Repairs, Spec, Summary, UNASSIGNED};
 use crate::backend::{Array, Cpu, Device, Precision};
-use crate::data::{Dense, Source};
+use crate::data::{Data, Source};
 use crate::random::{Generator, generator, normal};
 use crate::{Error, Result, SimulateOptions, memory};
 
@@ -98,7 +98,7 @@ pub fn simulate(spec: &Spec, options: &SimulateOptions) -> Result<Simulation> {
     });
     let mut data = rebuild(spec, shape, &reduced, &core)?;
 
-    let deviation = noise * site::survey(&Source::new(&Dense::from(&data)))?.root_mean_square();
+    let deviation = noise * site::survey(&Source::new(&Data::from(&data)))?.root_mean_square();
     let cells = data.as_slice_mut().expect("a new array is contiguous");
     cells.par_chunks_mut(NOISE_PIECE).enumerate().for_each(|(piece, cells)| {
         let mut random = generator(seed, FIRST_STREAM + 1 + piece as u64);
@@ -121,7 +121,7 @@ pub fn simulate(spec: &Spec, options: &SimulateOptions) -> Result<Simulation> {
 }
 
 fn measure(data: &ArrayD<f64>, spec: &Spec, planted: Solution) -> Result<Model> {
-    let (site, dense) = (Site::unlimited(Cpu::<f64>::new()), Dense::from(data));
+    let (site, dense) = (Site::unlimited(Cpu::<f64>::new()), Data::from(data));
     let (array, source) = (Array::new(site.backend(), data.view())?, Source::new(&dense));
     let (planted, survey) =
         (Canonical::new(&array, spec, &dense.axes(), planted)?, site::survey(&source)?);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Constraints, Entry, Mode};
 use crate::backend::MAX_RANK;
-use crate::data::{Dense, Dropped, MAX_MODES, describe_shape};
+use crate::data::{Data, Dropped, MAX_MODES, describe_shape};
 use crate::{Error, Result};
 
 /// The most components in a diagonal core. Each update inverts a matrix of this size.
@@ -147,7 +147,7 @@ impl Spec {
     }
 
     /// The same model with the modes in the data's memory order.
-    pub(super) fn by_axis(&self, data: &Dense<'_>) -> Self {
+    pub(super) fn by_axis(&self, data: &Data<'_>) -> Self {
         let (mut constraints, axes) = (data.by_axis(self.constraints.clone()), data.axes());
         constraints
             .iter_mut()

@@ -10,7 +10,7 @@ use super::site::{self, Site};
 use super::state::{Part, Task, factors};
 use super::{Constraints, Known, Mode, Model, Reduced, Spec, Start, distances, unobserved};
 use crate::backend::{Cpu, Kind, Storage, expand_block};
-use crate::data::{Dense, Source, Survey, View, describe_shape};
+use crate::data::{Data, Source, Survey, View, describe_shape};
 use crate::search::Silent;
 use crate::{Error, Input, PredictOptions, Result, linalg};
 
@@ -18,7 +18,7 @@ impl Model {
     /// The scores or clusters of new elements of mode 0, with everything else held fixed.
     ///
     /// See [`transform_mode`](Self::transform_mode).
-    pub fn transform<'a>(&self, new: impl Into<Dense<'a>>) -> Result<Reduced> {
+    pub fn transform<'a>(&self, new: impl Into<Data<'a>>) -> Result<Reduced> {
         self.transform_mode(new, 0)
     }
 
@@ -30,7 +30,7 @@ impl Model {
     /// data themselves get their fitted scores. One with no observed
     /// cell gets NaN, or [`UNASSIGNED`](super::UNASSIGNED). For a `full` mode, the scores are each
     /// element's slice of the core, unfolded into a row.
-    pub fn transform_mode<'a>(&self, new: impl Into<Dense<'a>>, mode: usize) -> Result<Reduced> {
+    pub fn transform_mode<'a>(&self, new: impl Into<Data<'a>>, mode: usize) -> Result<Reduced> {
         let new = new.into();
         let mut placed = self.of_new(&new.without(&self.exclusions(&new.shape(), mode)?), mode)?;
         Ok(match placed.reduced.swap_remove(mode) {
@@ -42,7 +42,7 @@ impl Model {
     /// As [`transform_mode`](Self::transform_mode), with the options of `multiway predict`.
     pub fn predict<'a>(
         &self,
-        new: impl Into<Dense<'a>>,
+        new: impl Into<Data<'a>>,
         options: &PredictOptions,
     ) -> Result<Reduced> {
         let mode = options.mode(self)?;
@@ -90,7 +90,7 @@ impl Model {
     }
 
     /// The model of `new` that differs from this one only in the elements of `mode`.
-    pub(super) fn of_new(&self, new: &Dense<'_>, mode: usize) -> Result<Self> {
+    pub(super) fn of_new(&self, new: &Data<'_>, mode: usize) -> Result<Self> {
         let (site, unknown, fitted) =
             (Site::unlimited(Cpu::<f64>::new()), self.unknown_cells(mode), &self.preprocessing);
         let raw = fitted.blanked.iter().chain(&unknown).fold(Source::new(new), Source::blanking);

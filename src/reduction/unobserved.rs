@@ -6,7 +6,7 @@ use super::preprocess::{element_sums, weights};
 use super::site::Site;
 use super::state::{Part, factors};
 use super::{Core, Mode, Model, Reduced, Spec, UNASSIGNED};
-use crate::data::{Dense, Dropped, ModeNames, Source, Survey, with_gaps, with_size, without};
+use crate::data::{Data, Dropped, ModeNames, Source, Survey, with_gaps, with_size, without};
 use crate::{Error, Result};
 
 /// So many elements are named in a warning.
@@ -185,7 +185,7 @@ impl Model {
     /// a partition that is partial in `spec`, which is by axis, keeps elements in no cluster.
     pub(super) fn known_by_axis(
         &self,
-        data: &Dense<'_>,
+        data: &Data<'_>,
         spec: &Spec,
     ) -> (Vec<Reduced>, ArrayD<f64>) {
         let known = |cell: f64| if cell.is_nan() { 0.0 } else { cell };

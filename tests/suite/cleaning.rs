@@ -1,8 +1,6 @@
 //! Leaving out elements, and blanking the scatter bands.
 
-use multiway::{
-    Dense, FitOptions, ForMode, ImputeOptions, ModeNames, Model, ModelOptions, Scatter,
-};
+use multiway::{Data, FitOptions, ForMode, ImputeOptions, ModeNames, Model, ModelOptions, Scatter};
 use ndarray::{ArrayD, Axis};
 
 use crate::suite::{Suite, tests};
@@ -50,7 +48,7 @@ fn elements_go_by_name_or_by_value() {
         let mut options = FitOptions::model("cp", [1]);
         options.axis.push("time=1:0".parse().unwrap());
         options.exclude.push(ForMode::new(mode, list));
-        let data = Dense::from(&data)
+        let data = Data::from(&data)
             .with_names(vec![named("sample", Some(samples.clone())), named("time", None)]);
         multiway::fit(data.unwrap(), &options).map(|fitted| {
             fitted.preprocessing().excluded.values().flatten().copied().collect::<Vec<_>>()

@@ -1,7 +1,7 @@
 //! Missing cells and weights.
 
 use multiway::{
-    Dense, Device, FitOptions, ImputeOptions, Init, Model, ModelOptions, Precision, UNASSIGNED,
+    Data, Device, FitOptions, ImputeOptions, Init, Model, ModelOptions, Precision, UNASSIGNED,
 };
 use ndarray::{ArrayD, Axis, concatenate, s};
 
@@ -57,7 +57,7 @@ fn a_weight_of_two_counts_a_slice_twice() {
         weights.slice_mut(s![..5, .., ..]).fill(2e-60);
         let options = FitOptions::from(model(modes, core));
         let weighted =
-            multiway::fit(Dense::from(&data).with_weights(&weights).unwrap(), &options).unwrap();
+            multiway::fit(Data::from(&data).with_weights(&weights).unwrap(), &options).unwrap();
         let repeated = multiway::fit(&twice, &options).unwrap();
         assert_near(weighted.summary().loss * 1e60, repeated.summary().loss, 1e-6);
         assert_near(
@@ -247,9 +247,9 @@ fn large_arrays_are_streamed() {
 
 fn bad_weights_are_refused() {
     let (data, mut weights) = (random(&[4, 3], 0), random(&[4, 3], 1));
-    assert_refused(Dense::from(&data).with_weights(weights.t()), "the weights are 3 × 4");
+    assert_refused(Data::from(&data).with_weights(weights.t()), "the weights are 3 × 4");
     weights[[2, 1]] = -1.0;
-    assert_refused(Dense::from(&data).with_weights(&weights), "the weight of cell [2, 1] is -1");
+    assert_refused(Data::from(&data).with_weights(&weights), "the weight of cell [2, 1] is -1");
 }
 
 fn one_empty_element_is_placed_nowhere() {

@@ -32,7 +32,7 @@ pub(crate) use tree::{Partials, Sweeps};
 
 use super::{Backend, Block, Device, Kind, block};
 use crate::Result;
-use crate::data::{Dense, Element, Region, Source, in_rounds};
+use crate::data::{Data, Element, Region, Source, in_rounds};
 
 /// A dense array on a back end. It may be larger than any block of that back end.
 ///
@@ -86,7 +86,7 @@ impl<'a> Array<'a> {
     ) -> Result<Self> {
         block::checked_cells(view.shape())?;
         let (shape, cells) = (view.shape().to_vec(), view.to_slice());
-        let data = Dense::in_order(view.into_dyn(), (0..shape.len()).collect());
+        let data = Data::in_order(view.into_dyn(), (0..shape.len()).collect());
         let source = Source::new(&data);
         let limit = limit.clamp(1, backend.block_limit());
         let slab = |region: Region| {

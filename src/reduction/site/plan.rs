@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Backend, Gpu, Room};
-use crate::data::Dense;
+use crate::data::Data;
 use crate::reduction::{Mode, Settings, blockwise};
 use crate::{Error, Result, memory};
 
@@ -73,7 +73,7 @@ impl Plan {
     /// Refuses a fit that no plan has room for. It will get weights if it is `weighted`, and so
     /// many `sharers` run on this machine at once.
     pub fn new(
-        data: &Dense<'_>,
+        data: &Data<'_>,
         settings: &Settings,
         weighted: bool,
         (cap, sharers): (Option<usize>, usize),

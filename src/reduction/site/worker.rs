@@ -6,7 +6,7 @@ use super::remote::{Holding, Recipe, Request};
 use super::{Holders, Site};
 use crate::backend::{self, Backend, Device, Gpu, Shard};
 use crate::codec::{decode, encode};
-use crate::data::{Dense, Source, Survey};
+use crate::data::{Data, Source, Survey};
 use crate::{Error, Result};
 
 /// Where requests come from, and answers go.
@@ -20,7 +20,7 @@ pub trait Mailbox {
 /// Prepares a chunk by its recipe, and answers until the requests end. What a pass leaves on the
 /// device, and in the dimension tree, stays for the next. `seat` is this worker's number on its machine.
 pub fn serve(
-    (cells, weights): (Dense<'_>, Option<Dense<'_>>),
+    (cells, weights): (Data<'_>, Option<Data<'_>>),
     recipe: &[u8],
     (pool, seat): (&ThreadPool, usize),
     mailbox: &mut impl Mailbox,
@@ -37,7 +37,7 @@ pub fn serve(
         while let Some(request) = mailbox.receive() {
             mailbox.send(pool.install(|| match decode(&request)? {
                 Request::Heaviest => {
-                    encode(&unchecked.as_ref().map_or(Ok(0.0), Dense::greatest_weight)?)
+                    encode(&unchecked.as_ref().map_or(Ok(0.0), Data::greatest_weight)?)
                 }
                 Request::Survey { with_checksum } => {
                     encode(&Survey::of_part(&source, with_checksum)?)

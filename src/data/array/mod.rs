@@ -6,7 +6,7 @@ mod weights;
 
 use std::borrow::Cow;
 
-use ndarray::{ArrayBase, ArrayD, ArrayView, ArrayViewD, Data, Dimension};
+use ndarray::{ArrayBase, ArrayD, ArrayView, ArrayViewD, Dimension};
 
 use super::cells::{Cells, Picked};
 use super::{Chunks, Dropped, Element, ModeNames, Real, same_type};
@@ -18,7 +18,7 @@ use crate::Result;
 /// A view that is contiguous in some order of its modes is never copied: a Fortran-ordered
 /// array is the same cells with the modes reversed. Inside the crate, an *axis* is a mode's
 /// place in that memory order.
-pub struct Dense<'a> {
+pub struct Data<'a> {
     /// Sizes by axis.
     extents: Vec<usize>,
     /// The mode at each axis.
@@ -36,7 +36,7 @@ pub struct Dense<'a> {
     chunks: Option<Chunks<'a>>,
 }
 
-impl<'a> Dense<'a> {
+impl<'a> Data<'a> {
     fn new(extents: Vec<usize>, modes: Vec<usize>, cells: Box<dyn Cells + 'a>) -> Self {
         let (dropped, origin, unmapped, chunks) = (Vec::new(), Vec::new(), None, None);
         Self {
@@ -63,7 +63,7 @@ impl<'a> Dense<'a> {
 
     /// A view without some elements. A mode that loses any names the rest, if only by their old
     /// numbers.
-    pub(crate) fn without(&self, dropped: &Dropped) -> Dense<'_> {
+    pub(crate) fn without(&self, dropped: &Dropped) -> Data<'_> {
         let (shape, by_axis) = (self.shape(), self.by_axis(dropped.to_vec()));
         let pick = |cells| Box::new(Picked::new(cells, &self.extents, &by_axis)) as Box<dyn Cells>;
         let names =
@@ -71,7 +71,7 @@ impl<'a> Dense<'a> {
                 let names = ModeNames::or_none(self.names(), shape.len()).into_iter().enumerate();
                 names.map(|(mode, names)| names.without(shape[mode], &dropped[mode])).collect()
             });
-        Dense {
+        Data {
             extents: self
                 .extents
                 .iter()
@@ -193,7 +193,7 @@ fn scatter<T>(items: Vec<T>, places: &[usize]) -> Vec<T> {
     placed.into_iter().map(|(_, item)| item).collect()
 }
 
-impl<'a, E: Element, D: Dimension> From<ArrayView<'a, E, D>> for Dense<'a> {
+impl<'a, E: Element, D: Dimension> From<ArrayView<'a, E, D>> for Data<'a> {
     fn from(view: ArrayView<'a, E, D>) -> Self {
         let mut modes: Vec<usize> = (0..view.ndim()).collect();
         if !view.is_standard_layout() {
@@ -203,7 +203,9 @@ impl<'a, E: Element, D: Dimension> From<ArrayView<'a, E, D>> for Dense<'a> {
     }
 }
 
-impl<'a, E: Element, S: Data<Elem = E>, D: Dimension> From<&'a ArrayBase<S, D>> for Dense<'a> {
+impl<'a, E: Element, S: ndarray::Data<Elem = E>, D: Dimension> From<&'a ArrayBase<S, D>>
+    for Data<'a>
+{
     fn from(array: &'a ArrayBase<S, D>) -> Self {
         array.view().into()
     }

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::Dense;
+use super::Data;
 use crate::Result;
 use crate::data::cells::Cells;
 use crate::data::chunks::Elsewhere;
 use crate::data::{Chunks, Disk, Ticket};
 
-impl<'a> Dense<'a> {
+impl<'a> Data<'a> {
     /// An array in C order, whose cells other processes hold.
     pub(crate) fn in_chunks(chunks: Chunks<'a>, cell_bytes: usize) -> Self {
         let (shape, cells) = (chunks.shape().to_vec(), Box::new(Elsewhere(cell_bytes)));

@@ -4,17 +4,17 @@ use std::borrow::Cow;
 
 use rayon::prelude::*;
 
-use super::Dense;
+use super::Data;
 use crate::data::describe_shape;
 use crate::{Error, Result};
 
 /// Weights that a thread checks at a time.
 const PIECE: usize = 1 << 12;
 
-impl<'a> Dense<'a> {
+impl<'a> Data<'a> {
     /// The array with a weight for each cell's squared residual. A cell whose weight is 0 or NaN is
     /// missing, whatever it holds. The weights are copied only if their memory order is another.
-    pub fn with_weights(self, weights: impl Into<Dense<'a>>) -> Result<Self> {
+    pub fn with_weights(self, weights: impl Into<Data<'a>>) -> Result<Self> {
         let weights = if self.is_streamed() { weights.into().streamed() } else { weights.into() };
         if weights.shape() != self.shape() {
             let [theirs, ours] = [&weights, &self].map(|array| describe_shape(&array.shape()));

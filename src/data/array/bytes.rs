@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::Dense;
+use super::Data;
 use crate::data::cells::{Cells, Foreign};
 use crate::data::disk::OnDisk;
 use crate::data::{Disk, Element, describe_shape};
 
-impl<'a> Dense<'a> {
+impl<'a> Data<'a> {
     /// Reads `bytes` as cells of NumPy's type `descriptor`, with the `modes` in that order in memory.
     /// `disk` is the file that they are mapped from.
     pub(crate) fn from_bytes(
