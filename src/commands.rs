@@ -5,12 +5,12 @@ use serde::Serialize;
 use crate::fitting::{Fitting, Helpers};
 use crate::reduction::{self, Model, Simulation};
 use crate::search::{Monitor, Silent};
-use crate::{Data, Error, FitOptions, Result, SimulateOptions};
+use crate::{Data, Error, FitOptions, Result, SimulateOptions, Sparse, WeightingOptions};
 
 const MAX_THREADS: usize = 4096;
 
 /// Fits a model to an array of 2 to 8 modes, of any number type and memory order. NaN is a
-/// missing cell. [`Data`] adds weights and names.
+/// missing cell. [`Data`] adds weights and names, and [`Sparse`] lists only some cells.
 ///
 /// ```
 /// use multiway::{Core, FitOptions, Mode};
@@ -55,6 +55,14 @@ pub fn simulate(options: &SimulateOptions) -> Result<Simulation> {
     let mut simulation = reduction::simulate(&spec, options)?;
     simulation.truth.options = record(options);
     Ok(simulation)
+}
+
+/// The counts in `data` as a fit would weight them, without the elements that it would leave out.
+pub fn weigh<'a>(data: impl Into<Data<'a>>, options: &WeightingOptions) -> Result<Sparse> {
+    let data = Data::from(data.into().named_sparse()?);
+    let mut excluded = vec![Vec::new(); data.shape().len()];
+    options.exclude(&data, &mut excluded)?;
+    options.apply(data.without(&excluded)?)?.0.named_sparse()
 }
 
 pub(crate) fn record(options: &impl Serialize) -> serde_json::Value {

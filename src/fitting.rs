@@ -108,7 +108,8 @@ pub fn fit(
     journal: &Journal<'_>,
 ) -> Result<Model> {
     let Helpers { monitor, executor, weighted_chunks, sharers } = helpers;
-    let mut data = with_axes(data, &options.axis)?;
+    let mut data = with_axes(options.settle(data)?, &options.axis)?;
+    let listed = data.sparse().cloned();
     let (excluded, settings) = options.settings(&data)?;
     let weighted = weighted_chunks || options.weights.is_some() || data.heaviest().is_some();
     let plan = Plan::new(&data, &settings, weighted, (options.memory, sharers))?;
@@ -121,9 +122,15 @@ pub fn fit(
     let session = Session { plan, monitor, journal, executor };
     let mut model = on_threads(options.threads, || {
         Input::weigh(options.weights.as_ref(), data, |data| {
-            reduction::fit(&data.without(&excluded), &settings, &session)
+            let (data, weighting) = options.weighting.apply(data.without(&excluded)?)?;
+            let (centred, blanked) = (!settings.center.is_empty(), settings.blanked.is_some());
+            let mut model =
+                reduction::fit(&data.ready_for(centred, blanked)?, &settings, &session)?;
+            model.preprocessing.weighting = weighting;
+            Ok(model)
         })
     })?;
+    listed.iter().for_each(|sparse| model.summary.note_entries(sparse));
     model.preprocessing.excluded =
         excluded.into_iter().enumerate().filter(|(_, list)| !list.is_empty()).collect();
     Ok(Model { options: record(options), ..model })

@@ -23,8 +23,10 @@ mod data;
 mod devices;
 mod error;
 mod fitting;
+mod grams;
 mod io;
 mod linalg;
+mod links;
 mod memory;
 mod options;
 #[cfg(feature = "python")]
@@ -35,13 +37,18 @@ mod report;
 mod search;
 
 pub use backend::{Device, Precision};
-pub use commands::{fit, fit_with, simulate};
-pub use data::{Axis, Data, Element, ForMode, MAX_MODES, ModeNames, Preprocessing, Real, Scatter};
+pub use commands::{fit, fit_with, simulate, weigh};
+pub use data::{
+    Axis, Data, Element, ForMode, MAX_MODES, ModeNames, Multipliers, Preprocessing, Real, Scatter,
+    Scheme, Sparse, Unlisted, Weighting,
+};
 pub use error::{Error, Result};
 pub use io::NpyFile;
+pub use links::{Fingerprints, Ranking, Similarity, Topic, Topics, relate};
 pub use options::{
-    FitOptions, ImputeOptions, Init, Input, Link, Loss, ModelOptions, PredictOptions,
-    SimulateOptions,
+    FingerprintOptions, FitOptions, ImputeOptions, Init, Input, Link, Links, Loss, Measure,
+    ModelOptions, PredictOptions, RelateOptions, SimilarOptions, SimulateOptions, TableOptions,
+    TopicsOptions, WeightingOptions,
 };
 pub use reduction::{
     Constraints, Core, Entry, Imputation, Mode, Model, PRESETS, Preset, Reduced, Repairs,

@@ -35,6 +35,17 @@ pub fn require(what: &str, bytes: f64) -> Result<()> {
     granted.map_err(|_| Error::Memory { what: what.into(), bytes: bytes as u64 })
 }
 
+/// As [`require`], for bytes that will all be touched at once.
+pub fn require_free(what: &str, bytes: f64) -> Result<()> {
+    // Asking the system takes longer than a small job.
+    match (bytes > (64 << 20) as f64).then(available).flatten() {
+        Some(free) if bytes > free as f64 => {
+            Err(Error::Memory { what: what.into(), bytes: bytes as u64 })
+        }
+        _ => require(what, bytes),
+    }
+}
+
 /// The bytes that this process can still take, within the limits of its container or batch job.
 pub fn available() -> Option<usize> {
     let (mut system, own) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);

@@ -9,18 +9,38 @@
 
 from . import _native, kernels
 from ._apply import Imputation, Prediction, impute, predict
-from ._commands import FitWarning, Simulation, bench, devices, fit, models, simulate
-from ._model import Model, from_pyttb, from_tensorly, load
+from ._commands import Simulation, bench, devices, fit, models, simulate
+from ._links import (
+    Fingerprints,
+    Ranking,
+    Similarity,
+    Topic,
+    Topics,
+    fingerprints,
+    relate,
+    similar,
+    topics,
+    weigh,
+)
+from ._model import FitWarning, Model, from_pyttb, from_tensorly, load
+from ._sparse import Sparse
 
 __version__ = _native.VERSION
 __all__ = [
+    "Fingerprints",
     "FitWarning",
     "Imputation",
     "Model",
     "Prediction",
+    "Ranking",
+    "Similarity",
     "Simulation",
+    "Sparse",
+    "Topic",
+    "Topics",
     "bench",
     "devices",
+    "fingerprints",
     "fit",
     "from_pyttb",
     "from_tensorly",
@@ -29,5 +49,9 @@ __all__ = [
     "load",
     "models",
     "predict",
+    "relate",
+    "similar",
     "simulate",
+    "topics",
+    "weigh",
 ]

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from . import _flags, _native
 from ._arrays import Path
 from ._model import Model, load
+from ._names import Name
+from ._sparse import as_sparse
 
 
 def _save(output: Path | None, array: NDArray[Any], inputs: list[Any]) -> None:
@@ -22,6 +24,8 @@ class Prediction:
 
     scores: NDArray[np.float64] | None
     labels: NDArray[np.int64] | None
+    names: list[Name] | None = None
+    """What a table or a sparse array calls the elements."""
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.labels if self.scores is None else self.scores, dtype)
@@ -34,16 +38,19 @@ def predict(
     mode: int | str = 0,
     weights: Any = None,
     output: Path | None = None,
+    **table: Any,
 ) -> Prediction:
     """The scores or clusters of the elements of `mode` in `data`. See `Model.transform`.
 
     Args:
         model: A Model, or its file.
         output: Also write the result to this .npy file.
+        table: The keywords of `Sparse.read`.
     """
-    placed = (model if isinstance(model, Model) else load(model)).transform(data, mode, weights)
+    fitted = model if isinstance(model, Model) else load(model)
+    placed, names = fitted._place(as_sparse(data, **table), mode, weights)
     _save(output, placed, [model, data, weights])
-    return Prediction(placed, None) if placed.ndim == 2 else Prediction(None, placed)
+    return Prediction(placed, None, names) if placed.ndim == 2 else Prediction(None, placed, names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +74,7 @@ def impute(
     draws: int | str | None = None,
     seed: int | str | None = None,
     output: Path | None = None,
+    **table: Any,
 ) -> Imputation:
     """Fills the missing cells of `data`. See `Model.impute`.
 
@@ -76,8 +84,11 @@ def impute(
             the filled cells.
         seed: The same seed gives the same draws.
         output: Also write the result to this .npy file.
+        table: The keywords of `Sparse.read`.
     """
     fitted = model if isinstance(model, Model) else load(model)
-    filled, counts = fitted._fill(data, mode, weights, _flags.flags(draws=draws, seed=seed))
+    filled, counts = fitted._fill(
+        as_sparse(data, **table), mode, weights, _flags.flags(draws=draws, seed=seed)
+    )
     _save(output, filled, [model, data, weights])
     return Imputation(filled, **counts)

@@ -25,9 +25,7 @@ def as_array(data: Any) -> NDArray[Any]:
     elif is_a(data, "pandas", "DataFrame"):
         data = _from_frame(data)
     elif is_a(data, "scipy.sparse", "sparray") or is_a(data, "scipy.sparse", "spmatrix"):
-        raise ValueError("the data is sparse, and only dense arrays are fitted; use .toarray()")
-    elif is_a(data, "pyttb", "sptensor"):
-        raise ValueError("the data is sparse, and only dense arrays are fitted; use .full()")
+        raise ValueError("a dense array is needed here, and this one is sparse; use .toarray()")
     elif is_a(data, "numpy.ma", "MaskedArray") and data.mask.any():
         # What lies under a mask is not data.
         data = data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)

@@ -13,18 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _dask, _flags, _native
-from ._arrays import Path, as_array, cells, is_a
+from ._arrays import Path, cells, is_a
 from ._executor import Starts
-from ._model import Model, from_pyttb, from_tensorly
+from ._model import FitWarning, Model, from_pyttb, from_tensorly
 from ._names import mode_number, names_of
 from ._progress import Progress
+from ._sparse import Columns, Sparse, as_sparse, native
 
 Sizes: TypeAlias = int | str | Iterable[int]
 Modes: TypeAlias = int | str | Iterable[int | str]
-
-
-class FitWarning(UserWarning):
-    """Something to know before trusting a model, such as that it has not converged."""
 
 
 def _mode_numbers(modes: Modes | None, names: list[str | None]) -> list[int]:
@@ -92,12 +89,24 @@ def fit(
     core_pattern: Any = None,
     link: str | None = None,
     loss: str | None = None,
+    compress: Sizes | None = None,
+    unlisted: str | None = None,
     weights: Any = None,
     axis: Any = None,
     exclude: Any = None,
     scatter: Any = None,
     center: Modes | None = None,
     scale: Modes | None = None,
+    min_count: Any = None,
+    max_share: Any = None,
+    log: bool = False,
+    idf: int | str | None = None,
+    cosine: Modes | None = None,
+    columns: Columns | None = None,
+    ignore: Columns | None = None,
+    value: int | str | None = None,
+    header: bool | str | None = None,
+    decimal: str | None = None,
     starts: int | str | None = None,
     seed: int | str | None = None,
     init: Any = None,
@@ -123,7 +132,8 @@ def fit(
         data: A NumPy array of any real type and layout, a DataArray, a DataFrame, or the path of
             a .npy file. It is read in place where it is contiguous, so do not change it meanwhile.
             A cell that is NaN or masked is missing. A Dask array stays on the workers of the
-            current Client.
+            current Client. Sparse data are a Sparse, an array of SciPy, pydata or pyttb, a .tns or
+            .mtx file, or a table of links as `Sparse.read` takes it.
         model: "cp", "tucker", "pca", "nmf", "kmeans" or another that `models` lists.
         rank: Its numbers of components or clusters.
         modes: Any other model, as in "partition:4,components:2+nonnegative,full".
@@ -134,6 +144,8 @@ def fit(
         core_pattern: An array of the core's shape. The core is 0 wherever it is.
         link: "product".
         loss: "l2".
+        compress: Fit CP to the core of a Tucker model of these ranks, and expand it.
+        unlisted: What a cell means that sparse data leave out: "zero" or "missing".
         weights: An array of the data's shape, or its file, with a weight for each cell.
         axis: Values for a mode's elements: all, or the first and last, as in {1: (250, 450)}.
         exclude: Elements to leave out, by name, axis value or else number, as in
@@ -142,6 +154,14 @@ def fit(
             "rayleigh", "raman", "second", "shift", "emission" and "excitation".
         center: Subtract the means across these modes, by number or name.
         scale: Then scale each element of these modes to a root mean square of 1.
+        min_count: Leave out the elements that occur in fewer documents, as in {"term": 3}. The
+            documents are the elements of the first other mode.
+        max_share: Leave out those that occur in more than this share of them.
+        log: Replace each value x by ln(1 + x).
+        idf: Multiply each element of this mode by its inverse document frequency.
+        cosine: Then scale each element of these modes, such as a document or a slice, to unit
+            length.
+        columns, ignore, value, header, decimal: How to read a table. See `Sparse.read`.
         starts: The number of starts; by default chosen from the model and the data's size.
         seed: The same seed on the same device gives the same bits.
         init: "auto", "random", "svd", or a first start: a Model, its file, or a model of
@@ -169,8 +189,12 @@ def fit(
         KeyboardInterrupt: On Ctrl-C. Its attribute `model` is the best model so far, as is that
             of an error in writing `output`.
     """
+    if output is not None and _flags.is_path(data):
+        _native.check_target(output, [data])
+    table = {"ignore": ignore, "value": value, "header": header, "decimal": decimal}
+    data = as_sparse(data, columns=columns, **table)
     names, start = names_of(data), _start(init)
-    mode_names = [mode["name"] for mode in names or []]
+    mode_names = data.mode_names if isinstance(data, Sparse) else [n["name"] for n in names or []]
     flags = _flags.flags(
         model=model,
         rank=rank,
@@ -178,6 +202,8 @@ def fit(
         core=core,
         link=link,
         loss=loss,
+        compress=compress,
+        unlisted=unlisted,
         center=_mode_numbers(center, mode_names),
         scale=_mode_numbers(scale, mode_names),
         starts=starts,
@@ -194,11 +220,12 @@ def fit(
         checkpoint_every=checkpoint_every,
     )
     in_files, matrices = _flags.matrices(fixed, span, core_pattern, names)
-    flags += in_files + _flags.axis_flags(axis) + _flags.exclude_flags(exclude, names)
+    flags += in_files + _flags.axis_flags(axis) + _flags.element_flags("exclude", exclude, names)
     flags += _flags.scatter_flags(scatter) + ["--nonnegative"] * bool(nonnegative)
+    flags += _flags.weighting_flags(min_count, max_share, log, idf, cosine)
     source: Any = _held(data, weights, names, executor, threads)
     if source is None:
-        source = data if _flags.is_path(data) else cells(as_array(data))
+        source = native(data)
         weights_flags, weights = _flags.weights(weights, names)
         flags += weights_flags
     else:

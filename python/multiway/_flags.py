@@ -48,9 +48,9 @@ def _names_at(names: Names, mode: str) -> ModeNames:
     return found[0] if found else UNNAMED
 
 
-def _elements(item: Any, names: ModeNames) -> list[str]:
+def _elements(keyword: str, item: Any, names: ModeNames) -> list[str]:
     if isinstance(item, slice) and item.step not in (None, 1):
-        raise ValueError("`exclude` takes no slice with a step; list the elements")
+        raise ValueError(f"`{keyword}` takes no slice with a step; list the elements")
     if names["time_type"] and not isinstance(item, (int, np.integer)):
         import pandas as pd
 
@@ -64,23 +64,33 @@ def _elements(item: Any, names: ModeNames) -> list[str]:
     return [str(item)]
 
 
-def exclude_flags(exclude: Any, names: Names) -> list[str]:
+def element_flags(keyword: str, given: Any, names: Names) -> list[str]:
     found = []
-    for mode, value in by_mode("exclude", exclude):
+    for mode, value in by_mode(keyword, given):
         items = list(value) if is_list(value) else [value]
         if any(isinstance(item, (bool, np.bool_)) for item in items):
-            raise ValueError("`exclude` takes no mask; give the elements that it picks")
-        texts = [text for item in items for text in _elements(item, _names_at(names, mode))]
+            raise ValueError(f"`{keyword}` takes no mask; give the elements that it picks")
+        texts = [
+            text for item in items for text in _elements(keyword, item, _names_at(names, mode))
+        ]
         # A name that holds a comma is recognised when it stands alone.
         lists = [text for text in texts if "," in text]
         lists.append(",".join(text for text in texts if "," not in text))
-        found += [f"--exclude={mode}={text}" for text in lists if text]
+        found += [f"--{keyword}={mode}={text}" for text in lists if text]
     return found
 
 
 def axis_flags(axis: Any) -> list[str]:
     lists = [(m, list(v) if is_list(v) else [v]) for m, v in by_mode("axis", axis)]
     return [f"--axis={m}={(':' if len(v) == 2 else ',').join(map(str, v))}" for m, v in lists]
+
+
+def weighting_flags(min_count: Any, max_share: Any, log: bool, idf: Any, cosine: Any) -> list[str]:
+    if bool in (type(idf), type(cosine)):
+        raise ValueError("`idf` takes the mode of the terms, and `cosine` that of the documents")
+    found = flags(idf=idf, cosine=cosine) + ["--log"] * bool(log)
+    found += [f"--min-count={mode}={own}" for mode, own in by_mode("min_count", min_count)]
+    return found + [f"--max-share={mode}={own}" for mode, own in by_mode("max_share", max_share)]
 
 
 def scatter_flags(scatter: Any) -> list[str]:

@@ -1,6 +1,7 @@
 """A fitted model, its file, and its forms in other packages."""
 
 import json
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,12 @@ from numpy.typing import NDArray
 
 from . import _flags, _native
 from ._arrays import Cells, Path, Reals, as_array, cells, is_a
-from ._names import UNNAMED, ModeNames, Name, align, as_index, mode_number, names_of
+from ._names import UNNAMED, ModeNames, Name, align, as_index, mode_number, names_of, numbered
+from ._sparse import Sparse, as_sparse
+
+
+class FitWarning(UserWarning):
+    """Something to know before trusting a model, such as that it has not converged."""
 
 
 class Model:
@@ -51,6 +57,10 @@ class Model:
     """The loss plus any penalties, or the criterion of factorial k-means."""
     root_mean_square: float
     missing_cells: int
+    entries: int | None
+    repeated_entries: int
+    unlisted: str | None
+    unlisted_cells: float
     mean_weight: float | None
     iterations: int
     finishing_iterations: int
@@ -105,9 +115,14 @@ class Model:
         """Writes the model file. An existing file is replaced in one step, or else left whole."""
         self._handle.save(path)
 
-    def reconstruct(self) -> Reals:
-        """The model's value of every cell, in the data's own units; NaN where it has none."""
-        return self._handle.reconstruct()
+    def reconstruct(self, at: Any = None) -> Reals:
+        """The model's value of every cell, in the data's own units; NaN where it has none.
+
+        With `at`, only of those cells: a row for each, with its name or number in every mode.
+        """
+        if at is None:
+            return self._handle.reconstruct()
+        return self._handle.reconstruct_at(numbered(at, self._names))
 
     def transform(self, new: Any, mode: int | str = 0, weights: Any = None) -> NDArray[Any]:
         """The scores or clusters of new elements of `mode`, with everything else held fixed.
@@ -116,7 +131,15 @@ class Model:
         the data's own units. It may have missing cells and `weights`. Where both have names, the modes and the
         other modes' elements are matched by name.
         """
-        return self._handle.predict(*self._operands(new, mode, weights))
+        return self._place(new, mode, weights)[0]
+
+    def _place(
+        self, new: Any, mode: int | str, weights: Any
+    ) -> tuple[NDArray[Any], list[Name] | None]:
+        placed, names, notes = self._handle.predict(*self._operands(as_sparse(new), mode, weights))
+        for note in notes:
+            warnings.warn(note, FitWarning, stacklevel=3)
+        return placed, json.loads(names)
 
     predict = transform
 
@@ -127,6 +150,7 @@ class Model:
         or new ones. A DataArray or a DataFrame keeps its type. What the model can say nothing
         about is NaN.
         """
+        data = as_sparse(data)
         filled = self._fill(data, mode, weights, [])[0]
         if is_a(data, "pandas", "DataFrame"):
             return type(data)(filled, data.index, data.columns)
@@ -134,7 +158,7 @@ class Model:
 
     def _operands(
         self, data: Any, mode: int | str, weights: Any
-    ) -> tuple[Cells | Path, Cells | None, list[str]]:
+    ) -> tuple[Cells | Path | Sparse, Cells | None, list[str]]:
         """The data and their weights in the fitted order, and the flags."""
         number, names = mode_number(mode, self.mode_names), names_of(data)
 
@@ -144,7 +168,9 @@ class Model:
         if _flags.is_path(weights) and names is not None:
             weights = np.load(weights)
         flags, array = _flags.weights(weights, names)
-        source = data if _flags.is_path(data) else ordered(as_array(data))
+        source = (
+            data if _flags.is_path(data) or isinstance(data, Sparse) else ordered(as_array(data))
+        )
         return source, None if array is None else ordered(array), [*flags, f"--mode={number}"]
 
     def _fill(

@@ -23,13 +23,17 @@ UNNAMED = ModeNames(name=None, elements=None, time_type=None)
 
 def names_of(data: Any) -> list[ModeNames] | None:
     if is_a(data, "xarray", "DataArray"):
-        return [_describe(dim, data.indexes.get(dim)) for dim in data.dims]
+        return [describe(dim, data.indexes.get(dim)) for dim in data.dims]
     if is_a(data, "pandas", "DataFrame"):
-        return [_describe(index.name, index) for index in data.axes]
+        return [describe(index.name, index) for index in data.axes]
     return None
 
 
-def _describe(name: object, index: Any) -> ModeNames:
+def describe(name: object, index: Any) -> ModeNames:
+    """A mode's names, from a pandas Index or any other list of its elements."""
+    if index is not None and not is_a(index, "pandas", "Index"):
+        listed = [_plain(item) for item in (index.tolist() if hasattr(index, "tolist") else index)]
+        return {"name": None if name is None else str(name), "elements": listed, "time_type": None}
     counts = is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
     if index is not None and index.dtype == np.float32:
         # 0.1 stays 0.1.
@@ -64,6 +68,26 @@ def mode_number(mode: int | str, names: Sequence[str | None]) -> int:
         return int(mode)
     known = "".join(f" or {name!r}" for name in names if name is not None)
     raise ValueError(f"there is no mode {mode!r}; give a number from 0{known}")
+
+
+def numbered(cells: Any, names: list[ModeNames]) -> NDArray[np.float64]:
+    """Cells x modes as the elements' numbers. Where the names are numbers too, they are meant."""
+    given = cells if isinstance(cells, np.ndarray) else np.array(cells, dtype=object)
+    if given.ndim != 2 or given.shape[1] != len(names):
+        raise ValueError(f"`at` must have a row for each cell, and {len(names)} columns")
+    numbers = np.empty(given.shape)
+    for mode, (column, own) in enumerate(zip(given.T, names, strict=True)):
+        elements = own["elements"] or []
+        by_number = not elements or isinstance(elements[0], str)
+        if column.dtype.kind in "iuf" and by_number:
+            numbers[:, mode] = column
+            continue
+        places = {name: place for place, name in enumerate(elements)}
+        for row, name in enumerate(column.tolist()):
+            if name not in places and (isinstance(name, str) or not by_number):
+                raise ValueError(f"mode {mode} has no element {name!r}; give one that was fitted")
+            numbers[row, mode] = places.get(name, name)
+    return numbers
 
 
 def align(

@@ -121,6 +121,12 @@ impl<'a> Block<'a> {
         Ok(Self { shape, kind: Kind::Index { bound }, storage: Storage::Narrow(indices) })
     }
 
+    /// A host list of any words, of which there is at least one.
+    pub(super) fn from_words(words: Cow<'a, [u32]>) -> Self {
+        let kind = Kind::Index { bound: usize::MAX };
+        Self { shape: vec![words.len()], kind, storage: Storage::Narrow(words) }
+    }
+
     /// The indices 0, 1, …, `bound` − 1.
     pub(crate) fn each_index(bound: usize) -> Result<Self> {
         Self::from_indices((0..bound as u32).collect::<Vec<_>>(), bound)

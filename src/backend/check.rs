@@ -1,6 +1,9 @@
 //! Checks each kernel's operands, once for all back ends, and returns the sizes it works with.
 
-use super::{Block, MAX_RANK, Profiles, Query};
+use std::ops::Range;
+
+use super::entries::Fibre;
+use super::{Block, Entries, Factor, MAX_RANK, Profiles, Query};
 use crate::data::{Fold, MAX_MODES, describe_shape, with_size};
 use crate::{Error, Result};
 
@@ -59,7 +62,7 @@ pub fn profiles(x: &[usize], mode: usize, profiles: Profiles<'_>) -> Result<(Fol
             shape("the second array", y, &with_size(x, mode, size)).and(Ok((fold, size)))
         }
         Profiles::KhatriRao(others) => {
-            let (_, columns) = khatri_rao(others)?;
+            let columns = common_columns(others)?;
             let sizes = others.iter().map(|factor| factor.shape()[0]);
             if sizes.clone().eq(x[..mode].iter().chain(&x[mode + 1..]).copied()) {
                 return Ok((fold, columns));
@@ -147,6 +150,12 @@ pub fn gather(
 
 /// The rows and columns of the product.
 pub fn khatri_rao(factors: &[&Block<'_>]) -> Result<(usize, usize)> {
+    let columns = common_columns(factors)?;
+    let sizes: Vec<_> = factors.iter().map(|factor| factor.shape()[0]).chain([columns]).collect();
+    Ok((super::block::checked_cells(&sizes)? / columns, columns))
+}
+
+fn common_columns(factors: &[&Block<'_>]) -> Result<usize> {
     if !(1..MAX_MODES).contains(&factors.len()) {
         let (most, count) = (MAX_MODES - 1, factors.len());
         return Err(Error::Input(format!(
@@ -154,12 +163,10 @@ pub fn khatri_rao(factors: &[&Block<'_>]) -> Result<(usize, usize)> {
         )));
     }
     let (_, columns) = matrix(factors[0])?;
-    let mut sizes = vec![columns];
     for factor in factors {
-        sizes.push(factor.shape()[0]);
         shape("a factor", factor, &[factor.shape()[0], columns])?;
     }
-    Ok((super::block::checked_cells(&sizes)? / columns, columns))
+    Ok(columns)
 }
 
 /// The fold of `x` and the mode's new size.
@@ -206,4 +213,32 @@ pub fn row_solve(
     shape("the Gram matrix", gram, &[columns; 2])?;
     shape("the inverse", inverse, &[columns; 2])?;
     Ok((rows, rank(columns)?))
+}
+
+pub fn sparse_compress<'a>(
+    x: &Entries<'_>,
+    rows: &Range<usize>,
+    factors: &[Factor<'a>],
+) -> Result<Fibre<'a>> {
+    let fibre = Fibre::new(&x.packing.shape, x.packing.mode, factors)?;
+    if rows.end > x.rows.len() {
+        return Err(Error::Input(format!("the rows {rows:?} leave a slab of {}", x.rows.len())));
+    }
+    super::block::checked_cells(&[rows.len(), fibre.cells]).and(Ok(fibre))
+}
+
+/// The fibre of a compressed row, and the columns of the result.
+pub fn sparse_gram<'a>(
+    x: &Entries<'_>,
+    factors: &[Factor<'a>],
+    profiles: &Block<'_>,
+) -> Result<(Fibre<'a>, usize)> {
+    let fibre = Fibre::new(&x.packing.shape, x.packing.mode, factors)?;
+    let count = columns(fibre.cells.min(u32::MAX as usize), profiles)?;
+    Ok((fibre, count))
+}
+
+/// The rank.
+pub fn sparse_mttkrp(x: &Entries<'_>, others: &[&Block<'_>]) -> Result<usize> {
+    Ok(profiles(&x.packing.shape, x.packing.mode, Profiles::KhatriRao(others))?.1)
 }

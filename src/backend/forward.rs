@@ -33,6 +33,13 @@ macro_rules! forward_kernels {
             row_solve(
                 targets: Block<'static>, current: &Block<'_>, gram: &Block<'_>, inverse: &Block<'_>
             ) -> super::Solved;
+            sparse_compress(
+                x: &super::Entries<'_>, rows: std::ops::Range<usize>, factors: &[super::Factor<'_>]
+            ) -> Block<'static>;
+            sparse_gram(
+                x: &super::Entries<'_>, factors: &[super::Factor<'_>], profiles: &Block<'_>
+            ) -> Block<'static>;
+            sparse_mttkrp(x: &super::Entries<'_>, others: &[&Block<'_>]) -> Block<'static>;
             unfold(x: &Block<'_>, mode: usize) -> Block<'static>;
         }
     };

@@ -23,23 +23,27 @@ mod check;
 mod choice;
 mod convert;
 mod cpu;
+mod entries;
 mod forward;
 mod gpu;
 mod reference;
 mod verify;
 mod wire;
 
+use std::ops::Range;
+
 use ndarray::{Array2, ArrayD, ArrayViewD};
 
 pub use array::{Array, Decomposition, Factor, Nearest};
 pub(crate) use array::{
-    Layout, Partials, Pass, Room, Shard, Shards, Storage, Sweeps, columns_of, compress_block,
-    concatenate, expand_block,
+    Layout, Partials, Pass, Room, Shard, Shards, Storage, Sweeps, columns_of, concatenate,
+    expand_block,
 };
 pub use block::{Block, Kind};
 pub(crate) use choice::open;
 pub use choice::{Device, GPU_THRESHOLD_CELLS, Precision};
 pub use cpu::{Cpu, InstructionSet};
+pub use entries::Entries;
 pub use gpu::{Adapter, Gpu, TileChoice, Traffic};
 pub use reference::Reference;
 pub use verify::{Agreement, Trial, verify, verify_all};
@@ -211,6 +215,27 @@ pub trait Backend: Send + Sync {
         gram: &Block<'_>,
         inverse: &Block<'_>,
     ) -> Result<Solved>;
+
+    /// For some `rows` of a sparse slab, their [fibres](Entries) once every other mode is multiplied
+    /// by its factor, as a matrix. The labels' scales are not applied.
+    fn sparse_compress(
+        &self,
+        x: &Entries<'_>,
+        rows: Range<usize>,
+        factors: &[Factor<'_>],
+    ) -> Result<Block<'static>>;
+
+    /// The result of [`sparse_compress`](Self::sparse_compress), which is not stored, times the
+    /// matrix `profiles`.
+    fn sparse_gram(
+        &self,
+        x: &Entries<'_>,
+        factors: &[Factor<'_>],
+        profiles: &Block<'_>,
+    ) -> Result<Block<'static>>;
+
+    /// As [`mttkrp`](Self::mttkrp), for the rows of a sparse slab.
+    fn sparse_mttkrp(&self, x: &Entries<'_>, others: &[&Block<'_>]) -> Result<Block<'static>>;
 
     /// The matrix `X(n)`.
     fn unfold(&self, x: &Block<'_>, mode: usize) -> Result<Block<'static>>;

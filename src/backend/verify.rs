@@ -96,6 +96,11 @@ pub fn verify_all(backends: &[&dyn Backend], trials: &[Trial]) -> Result<Vec<Vec
         let ones = cells.mapv(|cell| Some(f64::from(cell)) > threshold.next());
         let dense = Data::from(&ones);
         let (source, storage) = (Source::new(&dense), Storage::Packed(Kind::Mask));
+        // The first elements are full and the rest nearly empty, as in real links.
+        let mut shares =
+            (0..).map(|cell| (4.0 * cells.shape()[cells.ndim() - 1] as f32 / cell as f32).min(0.9));
+        let thinned = cells.mapv(|cell| if Some(cell.abs()) < shares.next() { cell } else { 0.0 });
+        let sparse = Data::from(&thinned).named_sparse()?;
         let mut tested = Vec::new();
         for &backend in backends {
             let array = Array::with_slab_limit(backend, cells.view(), trial.slab_limit)?;
@@ -106,17 +111,22 @@ pub fn verify_all(backends: &[&dyn Backend], trials: &[Trial]) -> Result<Vec<Vec
                     &source,
                     Layout { limit: trial.slab_limit, ..storage.into() },
                 )?,
+                Array::of_entries(backend, &sparse, trial.slab_limit / 16)?,
             ]);
         }
-        let trusted = [Array::new(&Reference, cells.view())?, Array::new(&Reference, ones.view())?];
+        let trusted = [
+            Array::new(&Reference, cells.view())?,
+            Array::new(&Reference, ones.view())?,
+            Array::new(&Reference, thinned.view())?,
+        ];
         for (&mode, (place, (kernel, run))) in trial
             .modes
             .iter()
             .flat_map(|mode| KERNELS.into_iter().enumerate().map(move |kernel| (mode, kernel)))
         {
-            let results = |[array, mask]: &[Array<'_>; 2], slab_limit| {
+            let results = |[array, mask, sparse]: &[Array<'_>; 3], slab_limit| {
                 let random = generator(1, (index * 8 + mode) as u64);
-                run(&mut Case { array, mask, mode, rank: trial.rank, slab_limit, random })
+                run(&mut Case { array, mask, sparse, mode, rank: trial.rank, slab_limit, random })
             };
             let expected = results(&trusted, usize::MAX)?;
             for (arrays, agreements) in tested.iter().zip(&mut all) {
@@ -148,7 +158,7 @@ fn relative_error((actual, expected): (&ArrayD<f64>, &ArrayD<f64>)) -> f64 {
 type Results = Result<Vec<ArrayD<f64>>>;
 type Kernel = (&'static str, fn(&mut Case<'_>) -> Results);
 
-const KERNELS: [Kernel; 14] = [
+const KERNELS: [Kernel; 17] = [
     ("khatri_rao", |case| {
         let others = case.other_factors()?;
         let product =
@@ -186,6 +196,14 @@ const KERNELS: [Kernel; 14] = [
     ("nearest_centre", nearest_centre),
     ("core_regression", core_regression),
     ("residual", residual),
+    ("sparse_mttkrp", |case| {
+        let others = case.other_factors()?;
+        case.read(&[&case.sparse.mttkrp(case.mode, &others.iter().collect::<Vec<_>>())?])
+    }),
+    ("sparse_compress", |case| {
+        with_every_mix(case, |case, factors| case.read(&[&case.sparse.compress(factors)?]))
+    }),
+    ("sparse_gram", |case| with_every_mix(case, sparse_gram)),
 ];
 
 /// An array on one back end, and the source of its operands.
@@ -193,6 +211,8 @@ struct Case<'a> {
     array: &'a Array<'a>,
     /// Zeros and ones of the same shape.
     mask: &'a Array<'a>,
+    /// A sparse array of the same shape, which the reference holds as a dense one.
+    sparse: &'a Array<'a>,
     mode: usize,
     rank: usize,
     slab_limit: usize,
@@ -294,11 +314,21 @@ fn nearest_centre(case: &mut Case<'_>) -> Results {
     Ok(vec![list(scores), list(miscounts), list([nearest.decrease]), list(nearest.margins)])
 }
 
-/// The modes take turns, from the trial's on: a matrix, labels, not reduced.
-fn with_mixed_factors(
-    case: &mut Case<'_>,
-    run: fn(&mut Case<'_>, &[Factor<'_>]) -> Results,
-) -> Results {
+type Mixed = fn(&mut Case<'_>, &[Factor<'_>]) -> Results;
+
+fn with_mixed_factors(case: &mut Case<'_>, run: Mixed) -> Results {
+    with_factors(case, b"ml-", run)
+}
+
+/// The largest trials are for the dense kernels' own pipelines, and are left out.
+fn with_every_mix(case: &mut Case<'_>, run: Mixed) -> Results {
+    let mixes = [&b"mm-"[..], b"m", b"lm", b"ll-", b"-mmmmmmm"];
+    let mixes = &mixes[..if case.array.cells() < 1 << 18 { mixes.len() } else { 0 }];
+    Ok(mixes.iter().map(|mix| with_factors(case, mix, run)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// The modes take the kinds in `mix` in turn, from the trial's on: a matrix, labels, or none.
+fn with_factors(case: &mut Case<'_>, mix: &[u8], run: Mixed) -> Results {
     let shape = case.array.shape();
     let mut blocks = Vec::new();
     for (mode, &size) in shape.iter().enumerate() {
@@ -307,14 +337,25 @@ fn with_mixed_factors(
         blocks.push((case.random(&[size, columns])?, case.labels(mode, columns)?));
     }
     let factors = blocks.iter().enumerate().map(|(mode, (matrix, labels))| {
-        match (mode + shape.len() - case.mode) % shape.len() % 3 {
-            0 => Factor::Matrix(matrix),
-            1 => Factor::Labels { labels, scales: None },
+        match mix[(mode + shape.len() - case.mode) % shape.len() % mix.len()] {
+            b'm' => Factor::Matrix(matrix),
+            b'l' => Factor::Labels { labels, scales: None },
             _ => Factor::Identity,
         }
     });
     let factors: Vec<_> = factors.collect();
     run(case, &factors)
+}
+
+/// Also the residual, which is made from it.
+fn sparse_gram(case: &mut Case<'_>, factors: &[Factor<'_>]) -> Results {
+    let (array, mode) = (case.sparse, case.mode);
+    if factors[mode].rows().is_none() {
+        return Ok(Vec::new());
+    }
+    let core = &case.random(&Factor::reduced_shape(factors, array.shape())?)?;
+    let product = case.backend().read(&array.contract(mode, factors, core)?)?;
+    Ok(vec![product, list(array.residual(mode, Decomposition::Free { core, factors })?)])
 }
 
 fn core_regression(case: &mut Case<'_>) -> Results {

@@ -6,23 +6,30 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Output, tell};
-use crate::data::describe_shape;
-use crate::io::{check_output, signed_labels, write_npy};
+use crate::data::{ModeNames, describe_shape};
+use crate::io::{DataFile, check_output, signed_labels, write_npy};
 use crate::report::text::{counted, number, row, table};
-use crate::{ImputeOptions, Input, Model, NpyFile, PredictOptions, Reduced, Result};
+use crate::{ImputeOptions, Input, Model, PredictOptions, Reduced, Result, TableOptions};
 
 #[derive(Args)]
 struct Inputs {
     /// A model file from `multiway fit -o`
     model: PathBuf,
 
-    /// A .npy file like the fitted one, but for the size of one mode
+    /// A file of data like the fitted one, but for the size of one mode
     data: PathBuf,
+
+    #[command(flatten)]
+    table: TableOptions,
 }
 
 impl Inputs {
-    fn open(&self, target: Option<&PathBuf>, options: &PredictOptions) -> Result<(Model, NpyFile)> {
-        let opened = (Model::load(&self.model)?, NpyFile::open(&self.data)?);
+    fn open(
+        &self,
+        target: Option<&PathBuf>,
+        options: &PredictOptions,
+    ) -> Result<(Model, DataFile)> {
+        let opened = (Model::load(&self.model)?, DataFile::open(&self.data, &self.table)?);
         let weights = options.weights.iter().filter_map(Input::path);
         let inputs: Vec<_> = weights.chain([self.model.as_path(), &self.data]).collect();
         target.map_or(Ok(()), |target| check_output(target, &inputs)).and(Ok(opened))
@@ -31,28 +38,28 @@ impl Inputs {
 
 #[derive(Args)]
 pub struct Predict {
-    #[command(flatten)]
-    inputs: Inputs,
-
     /// Write the scores or the clusters to this .npy file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 
     #[command(flatten)]
     options: PredictOptions,
+
+    #[command(flatten)]
+    inputs: Inputs,
 }
 
 #[derive(Args)]
 pub struct Impute {
-    #[command(flatten)]
-    inputs: Inputs,
-
     /// Write the filled data to this .npy file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 
     #[command(flatten)]
     options: ImputeOptions,
+
+    #[command(flatten)]
+    inputs: Inputs,
 }
 
 pub fn predict(
@@ -60,7 +67,14 @@ pub fn predict(
     output: Output,
 ) -> Result<()> {
     let (model, data) = inputs.open(target.as_ref(), options)?;
-    let placed = model.predict(data.array()?, options)?;
+    let mode = options.mode(&model)?;
+    let (data, warnings) = model.by_name(data.data()?, mode)?;
+    warnings.iter().for_each(|warning| tell("warning", warning));
+    let names = data.names().and_then(|names| names.get(mode)?.elements.clone());
+    let name = |element: usize| {
+        names.as_ref().map_or(String::new(), |names| ModeNames::text(&names[element]) + "\t")
+    };
+    let placed = model.predict(data, options)?;
     let (labels, scores) = (placed.labels().map(signed_labels), placed.factor());
     if let Some(target) = target {
         labels.iter().try_for_each(|labels| write_npy(target, labels.view().into_dyn()))?;
@@ -74,26 +88,30 @@ pub fn predict(
         );
     }
     let json = json!({
+        "names": names,
         "labels": labels.as_ref().map(|labels| labels.to_vec()),
         "scores": scores.map(|_| rows().map(|row| row.to_vec()).collect::<Vec<_>>()),
     });
     output.print(&json, || match (target, &placed) {
         (Some(target), _) => table(&[row!["Saved", target.display()]], 2),
-        (_, Reduced::Partition(_)) => {
-            labels.iter().flatten().map(|label| format!("{label}\n")).collect()
-        }
+        (_, Reduced::Partition(_)) => labels
+            .iter()
+            .flatten()
+            .enumerate()
+            .map(|(i, label)| format!("{}{label}\n", name(i)))
+            .collect(),
         _ => {
             let line = |row: ndarray::ArrayView1<'_, f64>| {
                 row.iter().map(|&score| number(score, 7)).collect::<Vec<_>>().join("\t")
             };
-            rows().map(|row| line(row) + "\n").collect()
+            rows().enumerate().map(|(i, row)| name(i) + &line(row) + "\n").collect()
         }
     })
 }
 
 pub fn impute(Impute { inputs, output: target, options }: &Impute, output: Output) -> Result<()> {
     let (model, data) = inputs.open(target.as_ref(), &options.elements)?;
-    let imputation = model.impute(data.array()?, options)?;
+    let imputation = model.impute(data.data()?, options)?;
     match target {
         Some(target) => write_npy(target, imputation.data.view())?,
         None => tell("warning", "nothing is saved; name a file with -o"),

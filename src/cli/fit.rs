@@ -6,20 +6,23 @@ use clap::Args;
 
 use super::progress::Terminal;
 use super::{Output, tell};
+use crate::commands::on_threads;
 use crate::data::describe_shape;
 use crate::fitting::{Fitting, Helpers};
+use crate::io::DataFile;
 use crate::report;
 use crate::report::text::{row, table};
-use crate::{Error, FitOptions, NpyFile, Result};
+use crate::{Error, FitOptions, Result, TableOptions};
 
 pub const EXAMPLES: &str = "Examples:
   multiway fit eem.npy --model cp --rank 3 -o eem.npz
   multiway fit eem.npy --model cp --rank 3 --nonnegative --axis 1=250:450 --axis 2=240:300 --scatter
-  multiway fit panel.npy --modes partition:4,components:2,full --center 0 --json";
+  multiway fit panel.npy --modes partition:4,components:2,full --center 0 --json
+  multiway fit links.csv --model tophits --rank 20 --log -o links.npz";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A .npy file with 2 to 8 modes
+    /// An array of 2 to 8 modes: .npy, sparse as .tns or .mtx, or a table of links as .csv or .tsv
     data: PathBuf,
 
     /// Write the model to this .npz file
@@ -28,20 +31,22 @@ pub struct Arguments {
 
     #[command(flatten)]
     options: FitOptions,
+
+    #[command(flatten)]
+    table: TableOptions,
 }
 
 pub fn run(arguments: &Arguments, output: Output) -> Result<()> {
-    let Arguments { data, output: target, options } = arguments;
+    let Arguments { data, output: target, options, table: columns } = arguments;
     let monitor = Terminal::new(output.quiet);
-    let file = NpyFile::open(data)?;
     let fitting = Fitting::new(options, target.as_deref(), &[data])?;
-    let model =
-        fitting.run(file.array()?, Helpers::new(&monitor)).map_err(|error| match error {
-            Error::InfiniteCell { .. } => {
-                Error::Format { path: data.clone(), problem: error.to_string() }
-            }
-            other => other,
-        })?;
+    let file = on_threads(options.threads, || DataFile::open(data, columns))?;
+    let model = fitting.run(file.data()?, Helpers::new(&monitor)).map_err(|error| match error {
+        Error::InfiniteCell { .. } => {
+            Error::Format { path: data.clone(), problem: error.to_string() }
+        }
+        other => other,
+    })?;
     drop(monitor);
 
     let saved =

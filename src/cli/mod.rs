@@ -4,6 +4,7 @@ mod apply;
 mod bench;
 mod devices;
 mod fit;
+mod links;
 mod models;
 mod progress;
 mod simulate;
@@ -37,6 +38,16 @@ enum Command {
     Predict(apply::Predict),
     /// Fill missing cells from a fitted model
     Impute(apply::Impute),
+    /// Print each component's leading names in every mode
+    Topics(links::OfModel<crate::TopicsOptions>),
+    /// Rank the elements that are most like some others
+    Similar(links::OfModel<crate::SimilarOptions>),
+    /// Export one mode's elements as features
+    Fingerprints(links::Fingerprints),
+    /// Build slices of similar documents from their terms or authors
+    Relate(links::Relate),
+    /// Weight counts of terms or links, and save them
+    Weigh(links::Weigh),
     /// Make an array from a random model, and save the truth beside it
     Simulate(simulate::Arguments),
     /// List the named models
@@ -94,6 +105,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Fit(arguments) => fit::run(&arguments, output),
         Command::Predict(arguments) => apply::predict(&arguments, output),
         Command::Impute(arguments) => apply::impute(&arguments, output),
+        Command::Topics(arguments) => links::topics(&arguments, output),
+        Command::Similar(arguments) => links::similar(&arguments, output),
+        Command::Fingerprints(arguments) => links::fingerprints(&arguments, output),
+        Command::Relate(arguments) => links::relate(&arguments, output),
+        Command::Weigh(arguments) => links::weigh(&arguments, output),
         Command::Simulate(arguments) => simulate::run(arguments, output),
         Command::Models => models::run(output),
         Command::Devices(arguments) => devices::run(&arguments, output),

@@ -94,7 +94,7 @@ impl<'a> Picked<'a> {
     /// `extents` and `dropped` are by axis.
     pub fn new(cells: &'a dyn Cells, extents: &[usize], dropped: &[Vec<usize>]) -> Self {
         let axes = dropped.iter().rposition(|list| !list.is_empty()).map_or(0, |last| last + 1);
-        let stride = |axes: usize| extents[axes..].iter().product::<usize>();
+        let stride = |axes: usize| super::cell_count(&extents[axes..]);
         let offsets = |axis: usize| {
             kept(extents[axis], &dropped[axis]).into_iter().map(|i| i * stride(axis + 1)).collect()
         };

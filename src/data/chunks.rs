@@ -85,7 +85,7 @@ impl<'a> Chunks<'a> {
     }
 }
 
-/// Stands for cells that are in chunks, each of so many bytes.
+/// Stands for cells that are in chunks or in a sparse array, each of so many bytes.
 pub struct Elsewhere(pub usize);
 
 impl Cells for Elsewhere {
@@ -94,6 +94,6 @@ impl Cells for Elsewhere {
     }
 
     fn read(&self, _: usize, _: &mut [f64]) {
-        unreachable!("chunks are read by the processes that hold them")
+        unreachable!("chunks are read by their processes, and a sparse array by its entries")
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Fold, Region};
+use rayon::prelude::*;
+
+use super::{Fold, Region, Sparse};
 use crate::Result;
 
 /// The boxes that are read double, from so many fibres up to so many elements and cells.
@@ -49,4 +51,22 @@ pub fn distinct_elements(
         first += count;
     }
     Ok(seen.len())
+}
+
+impl Sparse {
+    /// The number of different elements of `mode`.
+    pub(crate) fn distinct_elements(&self, mode: usize) -> usize {
+        let (mut hashes, complete) = (vec![0u64; self.shape()[mode]], self.is_complete());
+        self.visit(|index, value| {
+            if !(value.is_nan() || (complete && value == 0.0)) {
+                let others = index.iter().enumerate().filter(|(other, _)| *other != mode);
+                let hash = &mut hashes[index[mode] as usize];
+                *hash = others.fold(stir(!*hash), |hash, (_, &i)| stir(hash ^ u64::from(i)));
+                *hash = stir(*hash ^ (value + 0.0).to_bits());
+            }
+        });
+        hashes.par_sort_unstable();
+        hashes.dedup();
+        hashes.len()
+    }
 }

@@ -13,8 +13,11 @@ mod scatter;
 mod selection;
 mod shape;
 mod source;
+mod sparse;
 mod survey;
+mod weighting;
 
+pub(crate) use array::DENSE_CELLS;
 pub use array::Data;
 pub(crate) use chunks::{Channel, Chunks, Cluster, Letter};
 pub(crate) use disk::{Disk, Ticket, in_rounds};
@@ -26,10 +29,15 @@ pub use names::ModeNames;
 pub use preprocessing::Preprocessing;
 pub use scatter::Scatter;
 pub use selection::{Axis, ForMode};
-pub(crate) use selection::{excluded, with_axes};
-pub(crate) use shape::{Fold, Region, describe_shape, with_size};
+pub(crate) use selection::{picked, with_axes};
+pub(crate) use shape::{
+    Fold, Region, cell_count, check_shape, describe_shape, total_cells, with_size,
+};
 pub(crate) use source::{Source, Treatment, View};
+pub(crate) use sparse::{Columns, Packing, Pattern, batches, check_indices};
+pub use sparse::{Sparse, Unlisted};
 pub(crate) use survey::Survey;
+pub use weighting::{Multipliers, Scheme, Weighting};
 
 /// The most modes that an array may have.
 pub const MAX_MODES: usize = 8;

@@ -1,5 +1,7 @@
 //! What a mode and its elements are called.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -37,6 +39,11 @@ impl ModeNames {
         })
     }
 
+    /// Its own name, or else one from the number of its `mode`.
+    pub(crate) fn heading(&self, mode: usize) -> String {
+        self.name.clone().unwrap_or_else(|| format!("mode_{mode}"))
+    }
+
     /// The elements as the values of a numeric axis.
     pub(crate) fn numbers(&self) -> Option<Vec<f64>> {
         self.elements.as_ref()?.iter().map(serde_json::Value::as_f64).collect()
@@ -44,17 +51,62 @@ impl ModeNames {
 
     /// An element's name, or else its number.
     pub(crate) fn element(&self, element: usize) -> String {
-        let name = self.elements.as_ref().map(|names| &names[element]);
-        let text =
-            |name: &serde_json::Value| name.as_str().map_or_else(|| name.to_string(), String::from);
-        name.map_or_else(|| element.to_string(), text)
+        self.elements
+            .as_ref()
+            .map_or_else(|| element.to_string(), |names| Self::text(&names[element]))
+    }
+
+    /// Likewise, as it was given.
+    pub(crate) fn value(&self, element: usize) -> serde_json::Value {
+        self.elements.as_ref().map_or(element.into(), |names| names[element].clone())
+    }
+
+    /// Its own name, or else the number of its `mode`.
+    pub(crate) fn label(&self, mode: usize) -> serde_json::Value {
+        self.name.clone().map_or(mode.into(), Into::into)
+    }
+
+    pub(crate) fn text(name: &serde_json::Value) -> String {
+        name.as_str().map_or_else(|| name.to_string(), String::from)
+    }
+
+    /// How many of its elements `other` has too, if both name theirs.
+    pub(crate) fn shared_with(&self, other: &Self) -> Option<usize> {
+        let (own, theirs) =
+            (self.elements.as_ref()?, other.elements.as_ref().map(|_| other.lookup())?);
+        Some(own.iter().filter(|name| theirs.contains_key(&Self::text(name))).count())
+    }
+
+    /// Each element's number by its name.
+    pub(crate) fn lookup(&self) -> HashMap<String, usize> {
+        let count = self.elements.as_ref().map_or(0, Vec::len);
+        (0..count).rev().map(|element| (self.element(element), element)).collect()
+    }
+
+    /// The elements of all, each once, under the first's name. Numbers rise.
+    pub(crate) fn union<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
+        let (mut union, mut seen) = (Self::default(), HashSet::new());
+        for names in all {
+            union.name = union.name.or(names.name.clone());
+            let Some(elements) = &names.elements else { continue };
+            let new = (0..elements.len()).filter(|&element| seen.insert(names.element(element)));
+            union.elements.get_or_insert_default().extend(new.map(|i| elements[i].clone()));
+        }
+        if union.numbers().is_some() {
+            let number = |name: &serde_json::Value| name.as_f64().unwrap_or_default();
+            union
+                .elements
+                .iter_mut()
+                .for_each(|all| all.sort_by(|a, b| number(a).total_cmp(&number(b))));
+        }
+        union
     }
 
     pub(super) fn without(self, size: usize, dropped: &[usize]) -> Self {
         if dropped.is_empty() {
             return self;
         }
-        let name = |i: usize| self.elements.as_ref().map_or(i.into(), |names| names[i].clone());
+        let name = |element| self.value(element);
         Self { elements: Some(super::kept(size, dropped).into_iter().map(name).collect()), ..self }
     }
 

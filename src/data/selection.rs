@@ -87,13 +87,16 @@ pub fn with_axes<'a>(data: Data<'a>, axes: &[ForMode<Axis>]) -> Result<Data<'a>>
     if axes.is_empty() { Ok(data) } else { data.with_names(names) }
 }
 
-/// For each mode, the elements that the `lists` name.
-pub fn excluded(data: &Data<'_>, lists: &[ForMode<String>]) -> Result<Vec<Vec<usize>>> {
-    let shape = data.shape();
-    let names = ModeNames::or_none(data.names().filter(|_| !lists.is_empty()), shape.len());
-    let mut dropped = vec![Vec::new(); shape.len()];
+/// For each mode, the elements that the `lists` of this `flag` name.
+pub fn picked(
+    names: &[ModeNames],
+    shape: &[usize],
+    lists: &[ForMode<String>],
+    flag: &str,
+) -> Result<Vec<Vec<usize>>> {
+    let mut chosen = vec![Vec::new(); shape.len()];
     for ForMode { mode, value: list } in lists {
-        let mode = ModeNames::find(&names, mode, "exclude")?;
+        let mode = ModeNames::find(names, mode, flag)?;
         let elements = Elements::new(&names[mode], shape[mode]);
         // A name may hold a comma.
         let items =
@@ -103,16 +106,16 @@ pub fn excluded(data: &Data<'_>, lists: &[ForMode<String>]) -> Result<Vec<Vec<us
             if picked.is_empty() {
                 let (first, last) = (names[mode].element(0), names[mode].element(shape[mode] - 1));
                 return Err(Error::Usage(format!(
-                    "--exclude finds no element {item:?} in mode {mode}, whose elements run from \
+                    "--{flag} finds no element {item:?} in mode {mode}, whose elements run from \
                      {first} to {last}; give some of them, or a range as FROM:TO"
                 )));
             }
-            dropped[mode].extend(picked);
+            chosen[mode].extend(picked);
         }
-        dropped[mode].sort_unstable();
-        dropped[mode].dedup();
+        chosen[mode].sort_unstable();
+        chosen[mode].dedup();
     }
-    Ok(dropped)
+    Ok(chosen)
 }
 
 /// The elements of one mode, each with its place on the numeric axis or else its number.

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use super::MAX_MODES;
+use crate::{Error, Result};
+
 /// An array seen from one mode, as `before × size × after`.
 ///
 /// A fibre is the run of `size` cells that share their other indices. Fibre `l·after + t` is
@@ -15,8 +18,8 @@ pub struct Fold {
 
 impl Fold {
     pub fn new(shape: &[usize], mode: usize) -> Self {
-        let before = shape[..mode].iter().product();
-        Self { before, size: shape[mode], after: shape[mode + 1..].iter().product() }
+        let [before, after] = [&shape[..mode], &shape[mode + 1..]].map(cell_count);
+        Self { before, size: shape[mode], after }
     }
 
     /// The same fibres with another length.
@@ -25,17 +28,46 @@ impl Fold {
     }
 
     pub fn fibres(self) -> usize {
-        self.before * self.after
+        self.before.saturating_mul(self.after)
     }
 
     pub fn cells(self) -> usize {
-        self.fibres() * self.size
+        self.fibres().saturating_mul(self.size)
     }
 
     /// Where cell (`element`, `fibre`) of the unfolding lies in the array.
     pub fn offset(self, element: usize, fibre: usize) -> usize {
         (fibre / self.after * self.size + element) * self.after + fibre % self.after
     }
+}
+
+/// Refuses a shape that no model applies to.
+pub fn check_shape(shape: &[usize]) -> Result<()> {
+    if !(2..=MAX_MODES).contains(&shape.len()) {
+        let count = shape.len();
+        return Err(Error::Input(format!(
+            "the array has {count} mode{}; reshape it to between 2 and {MAX_MODES}",
+            if count == 1 { "" } else { "s" }
+        )));
+    }
+    match shape.iter().position(|&size| size == 0 || size >= u32::MAX as usize) {
+        Some(mode) => Err(Error::Input(format!(
+            "mode {mode} of the {} array must have between 1 and {} elements",
+            describe_shape(shape),
+            u32::MAX - 1
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The number of cells of `shape`, or `usize::MAX` for a sparse array that has more.
+pub fn cell_count(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |cells, &size| cells.saturating_mul(size))
+}
+
+/// The number of cells of `shape`, however many they are.
+pub fn total_cells(shape: &[usize]) -> f64 {
+    shape.iter().map(|&size| size as f64).product()
 }
 
 /// `shape` with one mode resized.
@@ -63,7 +95,7 @@ impl Region {
     }
 
     pub fn cells(&self) -> usize {
-        self.shape.iter().product()
+        cell_count(&self.shape)
     }
 
     /// This box with one mode replaced by the elements `start..start + size`.

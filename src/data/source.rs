@@ -8,7 +8,7 @@ use ndarray::{ArrayD, ArrayViewD, Slice};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Data, Preprocessing, Real, Region, Ticket};
+use super::{Data, Preprocessing, Real, Region, Sparse, Ticket};
 
 /// Cells converted at a time. They stay in the first-level cache between the steps.
 pub const PIECE: usize = 1024;
@@ -138,6 +138,24 @@ impl<'a> Source<'a> {
         Some(&cells[region.offset(0, self.extents())..][..run])
     }
 
+    /// The entries in this view, if the data are sparse.
+    pub fn sparse(&self) -> Option<Cow<'a, Sparse>> {
+        let sparse = self.data.sparse()?;
+        if self.is_plain() {
+            return Some(Cow::Borrowed(sparse));
+        }
+        let values = sparse.map(|index, value| {
+            let cell = self.steps.iter().fold(value, |cell, step| match step.operation {
+                Operation::Subtract => cell - step.at(index),
+                Operation::Multiply => cell * step.at(index),
+            });
+            let mut out = [0.0];
+            self.finish(&[cell], |_| 1.0, &mut out);
+            out[0]
+        });
+        Some(Cow::Owned(sparse.with_values(values)))
+    }
+
     /// Has the files fetch boxes that will soon be read.
     pub fn read_ahead(&self, regions: &[Region]) -> Vec<Ticket> {
         self.data.read_ahead(regions.iter().flat_map(|region| {
@@ -256,7 +274,9 @@ impl Step {
         for (&extent, &own) in extents.iter().zip(values.shape()).rev().filter(|(x, _)| **x > 1) {
             let stride = if own == 1 { 0 } else { count };
             match groups.last_mut() {
-                Some(group) if (group.1 == 0) == (stride == 0) => group.0 *= extent,
+                Some(group) if (group.1 == 0) == (stride == 0) => {
+                    group.0 = extent.saturating_mul(group.0)
+                }
                 _ => groups.push((extent, stride)),
             }
             count *= own;
@@ -264,6 +284,12 @@ impl Step {
         groups.push((1, 0));
         let shape = values.shape().to_vec();
         Self { operation, values: values.iter().copied().collect(), shape, groups }
+    }
+
+    /// The value that meets the cell at `index`.
+    fn at(&self, index: &[u32]) -> f64 {
+        let place = |offset, (&size, &index)| offset * size + (index as usize).min(size - 1);
+        self.values[self.shape.iter().zip(index).fold(0usize, place)]
     }
 
     #[inline(always)]

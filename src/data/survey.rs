@@ -8,7 +8,7 @@ use twox_hash::XxHash3_64;
 
 use super::distinct::stir;
 use super::source::PIECE;
-use super::{Source, View, in_rounds};
+use super::{Data, Source, Sparse, View, in_rounds};
 use crate::{Error, Result};
 
 const TASK_CELLS: usize = 1 << 17;
@@ -41,6 +41,9 @@ pub struct Survey {
 impl Survey {
     /// Reads every cell of a part of the data.
     pub fn of_part(source: &Source<'_>, with_checksum: bool) -> Result<Self> {
+        if let Some(sparse) = source.sparse() {
+            return Self::of_sparse(source.data(), &sparse, with_checksum);
+        }
         let (cells, weights) = (source.data().cell_count(), source.view(View::Weights));
         let weighted = source.data().heaviest().is_some();
         let cells_of = |task: usize| task * TASK_CELLS..cells.min((task + 1) * TASK_CELLS);
@@ -95,6 +98,29 @@ impl Survey {
         Ok(survey)
     }
 
+    /// The listed values are a dense array of their own, and the other cells all alike.
+    fn of_sparse(data: &Data<'_>, sparse: &Sparse, with_checksum: bool) -> Result<Self> {
+        let values = Data::from(ndarray::aview1(sparse.values()));
+        let mut listed =
+            Self::of_part(&Source::new(&values), with_checksum).map_err(|error| match error {
+                Error::InfiniteCell { index } => {
+                    Error::InfiniteCell { index: data.in_users_array(sparse.index_of(index[0])) }
+                }
+                other => other,
+            })?;
+        let places = [&sparse.pattern().starts, &sparse.pattern().keys];
+        for words in places.into_iter().filter(|_| with_checksum) {
+            let seed = listed.checksum ^ u64::from(sparse.is_complete());
+            listed.checksum = XxHash3_64::oneshot_with_seed(seed, bytemuck::cast_slice(words));
+        }
+        let missing = data.cell_count() - sparse.entries();
+        let unlisted = match sparse.is_complete() {
+            true => Self { count: sparse.unlisted_cells(), ..Self::default() },
+            false => Self { missing, uneven: true, ..Self::default() },
+        };
+        Ok(unlisted.merge(listed))
+    }
+
     /// The survey of the whole data from those of its parts. Refuses cells of no usable size.
     pub fn pooled(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
         let survey = parts.into_iter().fold(Self::default(), Self::merge);
@@ -113,9 +139,9 @@ impl Survey {
         self.centered_squares + self.count * self.mean * self.mean
     }
 
-    /// Over those of so many `cells` that are observed.
-    pub fn mean_weight(&self, cells: usize) -> f64 {
-        self.count / (cells - self.missing) as f64
+    /// Over the observed cells of the `data`.
+    pub fn mean_weight(&self, data: &Data<'_>) -> f64 {
+        data.heaviest().map_or(1.0, |_| self.count / (data.cell_count() - self.missing) as f64)
     }
 
     pub fn root_mean_square(&self) -> f64 {

@@ -11,7 +11,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::{atomic, npy};
-use crate::data::{ModeNames, Preprocessing, describe_shape, with_size};
+use crate::data::{ModeNames, Multipliers, Preprocessing, Scheme, describe_shape, with_size};
 use crate::reduction::{Mode, Model, Reduced, Spec, Summary, UNASSIGNED};
 use crate::{Error, Result, memory};
 
@@ -46,6 +46,11 @@ struct Steps {
     /// The shape of the array `blanked`, if there is one.
     #[serde(default)]
     blanked: Option<Vec<usize>>,
+    #[serde(default)]
+    log: bool,
+    /// The mode and the scheme of each array `multipliers_K`.
+    #[serde(default)]
+    multipliers: Vec<(usize, Scheme)>,
 }
 
 impl Model {
@@ -55,7 +60,7 @@ impl Model {
     }
 
     pub(crate) fn write_to(&self, file: impl Write + Seek) -> io::Result<()> {
-        let Preprocessing { excluded, blanked, offsets, scales } = &self.preprocessing;
+        let Preprocessing { excluded, weighting, blanked, offsets, scales } = &self.preprocessing;
         let description = Description {
             format_version: FORMAT_VERSION,
             kind: "fit".into(),
@@ -68,6 +73,12 @@ impl Model {
                 scale: scales.keys().copied().collect(),
                 excluded: excluded.clone(),
                 blanked: blanked.as_ref().map(|blanked| blanked.shape().to_vec()),
+                log: weighting.log,
+                multipliers: weighting
+                    .multipliers
+                    .iter()
+                    .map(|own| (own.mode, own.scheme))
+                    .collect(),
             },
             options: self.options.clone(),
             result: self.summary.clone(),
@@ -85,6 +96,9 @@ impl Model {
                 .iter()
                 .map(|(mode, scales)| (format!("scales_{mode}"), scales.view().into_dyn())),
         );
+
+        let multipliers = weighting.multipliers.iter().map(|own| own.values.view().into_dyn());
+        reals.extend((0..).map(|number| format!("multipliers_{number}")).zip(multipliers));
 
         let mut archive = ZipWriter::new(file);
         let options = SimpleFileOptions::default()
@@ -151,8 +165,12 @@ impl<R: Read + Seek> Reader<R> {
         } = serde_json::from_value(json).map_err(damaged)?;
         spec.check(&shape).map_err(damaged)?;
         names.iter().try_for_each(|names| ModeNames::check(names, &shape)).map_err(damaged)?;
-        if let Some(mode) =
-            steps.center.iter().chain(&steps.scale).find(|&&mode| mode >= shape.len())
+        if let Some(mode) = steps
+            .center
+            .iter()
+            .chain(&steps.scale)
+            .chain(steps.multipliers.iter().map(|own| &own.0))
+            .find(|&&mode| mode >= shape.len())
         {
             return Err(damaged(format!("it preprocesses a mode {mode} that it does not have")));
         }
@@ -184,6 +202,12 @@ impl<R: Read + Seek> Reader<R> {
         let mut preprocessing = Preprocessing { excluded: steps.excluded, ..Default::default() };
         if let Some(shape) = steps.blanked {
             preprocessing.blanked = Some(self.array("blanked", &shape)?.mapv(|cell| cell != 0.0));
+        }
+        preprocessing.weighting.log = steps.log;
+        for (number, (mode, scheme)) in steps.multipliers.into_iter().enumerate() {
+            let values =
+                self.array(&format!("multipliers_{number}"), &[shape[mode]])?.into_iter().collect();
+            preprocessing.weighting.multipliers.push(Multipliers { mode, scheme, values });
         }
         for mode in steps.center {
             preprocessing
@@ -237,7 +261,7 @@ impl<R: Read + Seek> Reader<R> {
             let (actual, expected) = (describe_shape(&array.shape()), describe_shape(shape));
             return Err(damaged(format!("{name} is {actual}, not {expected}")));
         }
-        let array = array.to_ndarray();
+        let array = array.to_ndarray().map_err(damaged)?;
         if array.iter().all(|cell| cell.is_finite() || (self.gaps && cell.is_nan())) {
             Ok(array)
         } else {
@@ -250,6 +274,8 @@ impl<R: Read + Seek> Reader<R> {
             self.archive.by_name(name).map_err(|_| damaged(format!("it has no {name}")))?,
             Vec::new(),
         );
+        // A member that is stored as it is cannot be larger than the file.
+        let limit = limit.max(member.compressed_size());
         member.take(limit).read_to_end(&mut bytes).map_err(damaged)?;
         Ok(bytes)
     }

@@ -10,10 +10,10 @@ use serde::Serialize;
 
 use super::given::{check_shared_names, given_matrix, pattern};
 use super::input::lossy_path;
-use super::{Input, ModelOptions};
+use super::{Input, ModelOptions, WeightingOptions};
 use crate::backend::{Device, Precision};
-use crate::data::{self, Axis, Data, ForMode, ModeNames, Scatter, without};
-use crate::reduction::{Core, Entry, Known, Model, Settings, Spec, Start, check_shape};
+use crate::data::{self, Axis, Data, ForMode, ModeNames, Scatter, Unlisted, check_shape, without};
+use crate::reduction::{Core, Entry, Known, Model, Settings, Spec, Start};
 use crate::{Error, Result};
 
 /// For each mode, its fixed factor or its covariates.
@@ -89,6 +89,15 @@ pub struct FitOptions {
     #[arg(long, value_name = "FILE", help_heading = "Model")]
     pub core_pattern: Option<Input>,
 
+    /// Fit CP to the core of a Tucker model of these ranks, and expand it: for very sparse arrays
+    #[arg(long, value_name = "R[,R…]", value_delimiter = ',', help_heading = "Model")]
+    pub compress: Vec<usize>,
+
+    /// What a cell means that a table or a sparse file leaves out (by default zero, unless it is a
+    /// table with values)
+    #[arg(long, value_enum, ignore_case = true, help_heading = "Preprocessing")]
+    pub unlisted: Option<Unlisted>,
+
     /// A .npy file with a weight for each cell. NaN in the data is a missing cell
     #[arg(long, value_name = "FILE", help_heading = "Preprocessing")]
     pub weights: Option<Input>,
@@ -113,6 +122,11 @@ pub struct FitOptions {
     /// Then scale each element of these modes to a root mean square of 1
     #[arg(long, value_name = "MODES", value_delimiter = ',', help_heading = "Preprocessing")]
     pub scale: Vec<usize>,
+
+    /// The weighting of counts.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub weighting: WeightingOptions,
 
     /// The number of starts (by default chosen from the model and the size of the data)
     #[arg(long, value_name = "N", help_heading = "Search")]
@@ -232,6 +246,37 @@ impl FitOptions {
         Ok((spec, center, given))
     }
 
+    /// The `data` with the meaning of any unlisted cells settled, and one list of elements for the
+    /// modes that share a factor. A dense array becomes sparse if it is to be weighted.
+    pub(crate) fn settle<'a>(&self, data: Data<'a>) -> Result<Data<'a>> {
+        let usage = |message: &str| Err(Error::Usage(message.into()));
+        check_shape(&data.shape())?;
+        if data.sparse().is_none() && self.unlisted.is_some() {
+            return usage(
+                "--unlisted is for tables and sparse arrays, and a dense array lists every cell; leave it out",
+            );
+        } else if data.sparse().is_none() && self.weighting.is_empty() {
+            return Ok(data);
+        } else if !self.weighting.is_empty()
+            && (self.weights.is_some() || data.heaviest().is_some() || data.chunks().is_some())
+        {
+            return usage(
+                "the weighting of counts takes no --weights and no Dask array; weight the data first",
+            );
+        } else if self.precision == Precision::F16 || self.gpus.len() > 1 {
+            return usage(
+                "a sparse array stays on one device, in f32 or f64; change --precision or --gpus",
+            );
+        }
+        let (spec, _) = self.model.expand(&data.shape(), |_| Ok(()))?;
+        let owners = (0..spec.modes.len()).filter(|&mode| spec.constraints[mode].same.is_none());
+        let mut shared = owners
+            .map(|mode| spec.sharing(mode))
+            .filter(|modes| modes.len() > 1 && spec.modes.len() == data.shape().len());
+        let sparse = data.named_sparse()?.settled(self.unlisted)?;
+        Ok(shared.try_fold(sparse, |sparse, modes| sparse.with_common_elements(&modes))?.into())
+    }
+
     /// The elements to leave out of `data`, and the settings for the rest.
     pub(crate) fn settings(&self, data: &Data<'_>) -> Result<(Vec<Vec<usize>>, Settings)> {
         let shape = data.shape();
@@ -239,7 +284,10 @@ impl FitOptions {
         let (spec, implied_center, given) = self.spec(data)?;
         spec.check(&shape)?;
         check_shared_names(&spec, data)?;
-        let listed = data::excluded(data, &self.exclude)?;
+        let unnamed = ModeNames::or_none(None, shape.len());
+        let mut listed =
+            data::picked(data.names().unwrap_or(&unnamed), &shape, &self.exclude, "exclude")?;
+        self.weighting.exclude(data, &mut listed)?;
         let of_mode = |mode: usize| {
             rising(spec.sharing(mode).into_iter().flat_map(|other| listed[other].clone()))
         };
@@ -279,6 +327,7 @@ impl FitOptions {
             blanked: blanked.map(|blanked| without(blanked, &excluded)),
             center: rising([&self.center, implied_center].concat()),
             scale: rising(self.scale.clone()),
+            compress: self.compress.clone(),
             start,
             given,
             starts: self.starts,
@@ -305,6 +354,9 @@ impl From<ModelOptions> for FitOptions {
             fixed: Vec::new(),
             span: Vec::new(),
             core_pattern: None,
+            compress: Vec::new(),
+            unlisted: None,
+            weighting: WeightingOptions::default(),
             weights: None,
             axis: Vec::new(),
             exclude: Vec::new(),

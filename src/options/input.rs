@@ -61,7 +61,7 @@ impl Input {
     /// The cells, which must be finite. `flag` is the option's name.
     pub(super) fn read(&self, flag: &str) -> Result<ArrayD<f64>> {
         let array = match self {
-            Self::File(path) => NpyFile::open(path)?.array()?.to_ndarray(),
+            Self::File(path) => NpyFile::open(path)?.array()?.to_ndarray()?,
             Self::Array(array) => array.clone(),
         };
         match array.indexed_iter().find(|(_, cell)| !cell.is_finite()) {

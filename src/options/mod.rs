@@ -3,14 +3,20 @@
 mod fit;
 mod given;
 mod input;
+mod links;
 mod model;
+mod table;
+mod weighting;
 
 use clap::Args;
 use serde::Serialize;
 
 pub use fit::{FitOptions, Init, Loss};
 pub use input::Input;
+pub use links::{FingerprintOptions, Links, Measure, RelateOptions, SimilarOptions, TopicsOptions};
 pub use model::{Link, ModelOptions};
+pub use table::TableOptions;
+pub use weighting::WeightingOptions;
 
 use crate::data::ModeNames;
 use crate::{Model, Result};

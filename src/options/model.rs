@@ -104,7 +104,7 @@ impl ModelOptions {
             }
             (None, false) => Ok(None),
             (Some(name), true) => match Preset::named(name)? {
-                preset if self.rank.is_empty() => {
+                preset if self.rank.is_empty() && preset.default_ranks().is_empty() => {
                     usage(&format!("--model {name} needs --rank {}", preset.rank))
                 }
                 // A free core may be constrained.

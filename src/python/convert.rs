@@ -8,7 +8,9 @@ use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{Data, Error, NpyFile, Result};
+use super::links::Entries;
+use crate::io::DataFile;
+use crate::{Data, Error, ModeNames, Result};
 
 /// An array's bytes, its type, its shape, and its modes in memory order.
 #[derive(FromPyObject)]
@@ -26,6 +28,10 @@ impl Cells<'_> {
 pub enum Given<'py> {
     Cells(Cells<'py>),
     File(PathBuf),
+    Sparse {
+        #[pyo3(attribute("_handle"))]
+        handle: PyRef<'py, Entries>,
+    },
 }
 
 impl Given<'_> {
@@ -36,6 +42,7 @@ impl Given<'_> {
     /// Runs `call` on the array, with its `weights` if it has any.
     pub fn with_weighted<T>(
         &self,
+        py: Python<'_>,
         weights: Option<Cells<'_>>,
         call: impl FnOnce(Data<'_>) -> PyResult<T>,
     ) -> PyResult<T> {
@@ -43,15 +50,22 @@ impl Given<'_> {
         let dense = match self {
             Self::Cells(cells) => cells.dense()?,
             Self::File(path) => {
-                file = NpyFile::open(path)?;
-                file.array()?
+                file = super::threads::run(py, || DataFile::open(path, &Default::default()))?;
+                file.data()?
             }
+            Self::Sparse { handle } => Data::from(&handle.0),
         };
         let Some(weights) = &weights else { return call(dense) };
         // Their check must not start rayon's own pool, which a forked child would wait for.
-        let (py, weights) = (weights.0.py(), weights.dense()?);
+        let weights = weights.dense()?;
         call(super::threads::run(py, || dense.with_weights(weights))?)
     }
+}
+
+/// The modes' names from their JSON.
+pub fn names(json: Option<&str>) -> PyResult<Option<Vec<ModeNames>>> {
+    let names = json.map(serde_json::from_str).transpose();
+    names.map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
 /// Reads keywords, given as `--flag=text`, with the program's own parser.

@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 
 use numpy::PyReadonlyArrayDyn;
-use pyo3::exceptions::{PyBaseException, PyValueError};
+use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 
 use super::cluster::{Held, Starts};
-use super::convert::{Cells, Given, parse};
+use super::convert::{Cells, Given, names, parse};
 use super::model::Handle;
 use super::threads;
 use crate::fitting::{self, Fitting, Helpers};
 use crate::search::{Executor, Journal};
-use crate::{Data, FitOptions, ForMode, Init, Input, ModeNames, Silent};
+use crate::{Data, FitOptions, ForMode, Init, Input, Silent};
 
 /// What a fit takes from memory instead of flags.
 #[derive(FromPyObject)]
@@ -42,11 +42,6 @@ impl Extras<'_> {
         }
         Ok(options)
     }
-
-    fn names(&self) -> PyResult<Option<Vec<ModeNames>>> {
-        let names = self.names.as_deref().map(serde_json::from_str).transpose();
-        names.map_err(|error| PyValueError::new_err(error.to_string()))
-    }
 }
 
 #[derive(FromPyObject)]
@@ -66,7 +61,7 @@ pub fn fit(
     starts: Option<Starts>,
     show: &Bound<'_, PyAny>,
 ) -> PyResult<(Handle, Option<Py<PyBaseException>>, Option<PathBuf>)> {
-    let (options, names) = (extras.options(flags)?, extras.names()?);
+    let (options, names) = (extras.options(flags)?, names(extras.names.as_deref())?);
     let (path, weighted_chunks) = match &data {
         Anywhere::Here(data) => (data.path(), false),
         Anywhere::Held(held) => (None, held.weighted),
@@ -81,7 +76,7 @@ pub fn fit(
         })
     };
     let (model, interruption) = match &data {
-        Anywhere::Here(data) => data.with_weighted(extras.weights, run),
+        Anywhere::Here(data) => data.with_weighted(show.py(), extras.weights, run),
         Anywhere::Held(held) => run(held.dense()),
     }?;
     let spent = fitting.spent_checkpoint(&model).map(PathBuf::from);
@@ -98,12 +93,12 @@ pub fn run_errand(
     sharers: usize,
     errand: &[u8],
 ) -> PyResult<Vec<u8>> {
-    let (mut options, names) = (extras.options(flags)?, extras.names()?);
+    let (mut options, names) = (extras.options(flags)?, names(extras.names.as_deref())?);
     // In threads of its own, since the sender may be in this process, and waiting in the pool.
     options.threads =
         options.threads.or(std::thread::available_parallelism().ok().map(usize::from));
     let journal = Journal::for_errand(errand)?;
-    data.with_weighted(extras.weights, |dense| {
+    data.with_weighted(py, extras.weights, |dense| {
         let dense = names.into_iter().try_fold(dense, Data::with_names)?;
         let helpers = Helpers { sharers, ..Helpers::new(&Silent) };
         Ok(py.detach(|| fitting::fit(dense, &options, helpers, &journal))?)

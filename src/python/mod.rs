@@ -5,6 +5,7 @@ mod commands;
 mod convert;
 mod fit;
 mod kernels;
+mod links;
 mod model;
 mod threads;
 
@@ -20,6 +21,8 @@ mod native {
     use super::fit::{fit, run_errand};
     #[pymodule_export]
     use super::kernels::kernel;
+    #[pymodule_export]
+    use super::links::{Entries, check_target, fingerprints, relate, similar, topics, weigh};
     #[pymodule_export]
     use super::model::Handle;
     #[pymodule_export]

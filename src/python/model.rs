@@ -97,17 +97,33 @@ impl Handle {
         Ok(cells.into_pyarray(py))
     }
 
+    fn reconstruct_at<'py>(
+        &self,
+        py: Python<'py>,
+        coords: PyReadonlyArray2<'_, f64>,
+    ) -> PyResult<Bound<'py, numpy::PyArray1<f64>>> {
+        let coords = coords.as_array();
+        Ok(threads::run(py, || self.0.reconstruct_at(coords))?.into_pyarray(py))
+    }
+
+    /// The scores or the clusters, the new elements' names as JSON, and any warnings.
     fn predict<'py>(
         &self,
         py: Python<'py>,
         data: Given<'_>,
         weights: Option<Cells<'_>>,
         flags: Vec<String>,
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let options = parse(flags)?;
-        let reduced = data
-            .with_weighted(weights, |data| threads::run(py, || self.0.predict(data, &options)))?;
-        Ok(to_numpy(py, &reduced))
+    ) -> PyResult<(Option<Bound<'py, PyAny>>, String, Vec<String>)> {
+        let options: crate::PredictOptions = parse(flags)?;
+        let place = |data: crate::Data<'_>| {
+            let mode = options.mode(&self.0)?;
+            let (data, warnings) = self.0.by_name(data, mode)?;
+            let names = json(&data.names().and_then(|names| names.get(mode)?.elements.as_ref()));
+            Ok((self.0.predict(data, &options)?, names, warnings))
+        };
+        let (reduced, names, warnings) =
+            data.with_weighted(py, weights, |data| threads::run(py, || place(data)))?;
+        Ok((to_numpy(py, &reduced), names, warnings))
     }
 
     /// The filled data, and JSON: what the program prints.
@@ -119,8 +135,9 @@ impl Handle {
         flags: Vec<String>,
     ) -> PyResult<(Reals<'py>, String)> {
         let options = parse(flags)?;
-        let imputation =
-            data.with_weighted(weights, |data| threads::run(py, || self.0.impute(data, &options)))?;
+        let imputation = data.with_weighted(py, weights, |data| {
+            threads::run(py, || self.0.impute(data, &options))
+        })?;
         let counts = json(&imputation);
         Ok((imputation.data.into_pyarray(py), counts))
     }

@@ -2,12 +2,12 @@
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView1, Axis};
 
-use super::grams::{Gram, profile_gram, squares};
 use super::rebuild::Fitted;
 use super::state::{Part, Solution, factors, weighted_matrices};
 use super::{Core, Mode, Reduced, Spec, UNASSIGNED, site};
 use crate::backend::{Array, Decomposition};
 use crate::data::{Source, Survey};
+use crate::grams::{Gram, profile_gram, squares};
 use crate::{Result, linalg};
 
 /// A model by axis.
@@ -51,7 +51,7 @@ impl Canonical {
     /// done that would break a constraint.
     pub fn new(data: &Array<'_>, spec: &Spec, order: &[usize], solution: Solution) -> Result<Self> {
         let mut model = match solution.core {
-            Some(core) => Self { reduced: solution.reduced, core, projected: false },
+            Some(core) => Self::as_it_is(solution.reduced, core),
             None => Self::projection(data, &spec.modes, solution.reduced)?,
         };
         let components: Vec<usize> =
@@ -62,6 +62,10 @@ impl Canonical {
             model.arrange_free(spec, order, &components)?;
         }
         Ok(model)
+    }
+
+    pub fn as_it_is(reduced: Vec<Reduced>, core: ArrayD<f64>) -> Self {
+        Self { reduced, core, projected: false }
     }
 
     fn projection(data: &Array<'_>, modes: &[Mode], mut reduced: Vec<Reduced>) -> Result<Self> {

@@ -4,12 +4,14 @@
 //! and a loss that is higher by the squares that the bases leave out. So every start can run on
 //! the core, and only the best few distinct optima need sweeps over the data.
 
+use super::concentrated::Concentrated;
 use super::rowwise::Rowwise;
 use super::state::{Part, Solution, Strategy, Task, factors};
-use super::{Mode, Reduced, settings, start};
+use super::{Mode, Reduced, Start, settings, start};
 use crate::Result;
 use crate::backend::{Array, Backend, Cpu, Device};
 use crate::codec::digest;
+use crate::data::{DENSE_CELLS, cell_count};
 use crate::random::generator;
 use crate::search::{Effort, Outcome, Place, Search};
 
@@ -25,6 +27,8 @@ const HOST_CELLS: usize = 1 << 22;
 /// How many of the best starts are compared, and how many distinct ones are finished.
 const COMPARED: usize = 32;
 const FINISHED: usize = 3;
+/// The bases need only span the right space.
+const TUCKER_TOLERANCE: f64 = 1e-7;
 /// The bases' own stream of random numbers.
 const STREAM: u64 = 1 << 61;
 
@@ -81,6 +85,31 @@ pub fn solve(task: Task<'_>, search: &Search<'_>) -> Result<Outcome<Solution>> {
     Ok(Outcome { start_losses, ..outcome })
 }
 
+/// Fits Tucker's model of these `ranks` and CP to its core, and expands that with no finish.
+pub fn solve_on_core(
+    task: Task<'_>,
+    search: &Search<'_>,
+    ranks: &[usize],
+) -> Result<Outcome<Solution>> {
+    let mode =
+        |(&rank, &size): (_, &usize)| if rank < size { Mode::Components(rank) } else { Mode::Full };
+    let modes: &[Mode] = &ranks.iter().zip(task.data.shape()).map(mode).collect::<Vec<_>>();
+    let tolerance = search.effort.tolerance.max(TUCKER_TOLERANCE);
+    let (effort, key) =
+        (Effort { starts: 1, tolerance, ..search.effort }, digest(&(search.key, "bases"))?);
+    let tucker = Concentrated { task: Task { modes, start: Start::Svd, ..task }, factorial: None }
+        .solve(&Search { effort, key, executor: None, ..*search })?;
+    let mut bases = tucker.winner.state.reduced;
+    bases.iter_mut().for_each(Reduced::orthonormalise);
+    let (mut outcome, _) =
+        on_core(task, search, &Part::upload_all(task.backend(), modes, &bases)?)?;
+    if !tucker.winner.stop.converged() {
+        outcome.winner.stop = tucker.winner.stop;
+    }
+    outcome.interrupted |= tucker.interrupted;
+    outcome.map(|solution| Ok(Solution { loss: None, ..expand(solution, &bases) }))
+}
+
 /// The Tucker model to compress by.
 fn compressed_modes(task: &Task<'_>, effort: Effort) -> Option<Vec<Mode>> {
     let (Mode::Components(rank), shape) = (task.modes[0], task.data.shape()) else { return None };
@@ -88,13 +117,15 @@ fn compressed_modes(task: &Task<'_>, effort: Effort) -> Option<Vec<Mode>> {
     let mode =
         |&size: &usize| if 2 * size > 3 * columns { Mode::Components(columns) } else { Mode::Full };
     let modes: Vec<Mode> = shape.iter().map(mode).collect();
-    let core: usize =
-        modes.iter().zip(shape).map(|(mode, &size)| mode.rank().unwrap_or(size)).product();
+    let sizes = modes.iter().zip(shape).map(|(mode, &size)| mode.rank().unwrap_or(size));
+    let core = cell_count(&Vec::from_iter(sizes));
     let pays = task.modes.iter().all(|mode| mode.is_components())
         && task.given.is_empty()
         && effort.tolerance > 0.0
         && effort.max_iterations >= LEAST_SWEEPS
-        && task.data.cells() >= LEAST_CELLS.max(LEAST_SAVING * core)
+        && task.data.cells() >= LEAST_CELLS.max(core.saturating_mul(LEAST_SAVING))
+        // Little of a large sparse array lies in so few directions.
+        && !(task.data.is_sparse() && task.data.cells() > DENSE_CELLS)
         && core.max(2 * columns * shape.iter().sum::<usize>()) <= task.budget;
     pays.then_some(modes)
 }
@@ -114,7 +145,7 @@ fn on_core(
     let discarded = (task.squares - cells.pow2().sum()).max(0.0);
     let effort = Effort {
         // A quarter of the sweeps are kept for the finish.
-        max_iterations: search.effort.max_iterations / 4 * 3,
+        max_iterations: search.effort.max_iterations - search.effort.max_iterations / 4,
         finalists: COMPARED,
         parallel: settings::is_tiny(cells.len(), backend.device()),
         ..search.effort

@@ -3,8 +3,8 @@
 use ndarray::{Array1, Array2, Axis};
 
 use super::canonical::normalise;
-use super::grams::{Gram, squares};
 use super::{Mode, Model};
+use crate::grams::{Gram, squares};
 
 /// Two components whose cosines multiply to less than this are cancelling each other.
 const DEGENERATE_CONGRUENCE: f64 = -0.85;

@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis};
 use super::one_mode::OneMode;
 use super::state::count;
 use crate::Result;
-use crate::backend::{Block, Decomposition, Factor, Kind, Nearest, Query};
+use crate::backend::{Block, Kind, Nearest, Query};
 use crate::linalg::squared_distance;
 
 /// The share of the squared distance between two centres that a score may be off by, in f64 and
@@ -37,7 +37,7 @@ pub fn query_terms(
     origin: &Array1<f64>,
 ) -> Result<[Block<'static>; 2]> {
     let (differences, biases) = relative_to(origin.view(), centres);
-    Ok([points.lift_rows(differences)?, points.backend().write(biases.view().into_dyn())?])
+    Ok([points.write_rows(differences)?, points.backend().write(biases.view().into_dyn())?])
 }
 
 /// Whether rounding in the products would blur the choice between the closest centres, as it does
@@ -74,9 +74,7 @@ pub fn nearest(
         return nearest_by_differences(points, centres, current);
     }
     let [centres, biases] = query_terms(points, centres, &centroid(centres))?;
-    points
-        .stored()
-        .nearest_centre(points.axis, Query { margins, ..Query::new(&centres, &biases, current) })
+    points.nearest(Query { margins, ..Query::new(&centres, &biases, current) })
 }
 
 /// Without cancellation, but in one pass for each centre.
@@ -110,21 +108,8 @@ fn nearest_by_differences(
     })
 }
 
-/// As [`distances`], with one centre for all points.
+/// As [`OneMode::distances`], with one centre for all points.
 pub fn distances_from(points: &OneMode<'_>, centre: ArrayView1<'_, f64>) -> Result<Vec<f64>> {
     let together = points.backend().zeros(Kind::Index { bound: 1 }, &[points.size()])?;
-    distances(points, &centre.insert_axis(Axis(0)).to_owned(), &together)
-}
-
-/// Each point's squared distance from its centre. Where Y is not formed, this also counts what
-/// the other modes' bases leave out.
-pub fn distances(
-    points: &OneMode<'_>,
-    centres: &Array2<f64>,
-    labels: &Block<'_>,
-) -> Result<Vec<f64>> {
-    let core = points.lift_rows(centres.clone())?;
-    let mut factors = vec![Factor::Identity; core.shape().len()];
-    factors[points.axis] = Factor::Labels { labels, scales: None };
-    points.stored().residual(points.axis, Decomposition::Free { core: &core, factors: &factors })
+    points.distances(&centre.insert_axis(Axis(0)).to_owned(), &together)
 }

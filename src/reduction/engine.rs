@@ -10,7 +10,7 @@ use super::site::{self, Placement, Plan, Site};
 use super::state::Part;
 use super::{Model, Settings, Spec, Summary, blockwise, diagnosis, unobserved};
 use crate::backend::{Array, Storage};
-use crate::data::{Data, Source, Survey};
+use crate::data::{Data, Source, Sparse, Survey};
 use crate::search::{Executor, Journal, Monitor, Outcome};
 use crate::{Error, Result};
 
@@ -31,14 +31,14 @@ pub fn fit(data: &Data<'_>, settings: &Settings, session: &Session<'_>) -> Resul
     let survey = site::survey_with_checksum(&source, session.journal.has_shelf())?;
     let plan = if survey.uneven { session.plan.uneven()? } else { session.plan };
     let (session, in_chunks) = (&Session { plan, ..*session }, data.chunks().is_some());
-    let host = &Placement::exact(settings.device, plan, data.cell_count(), in_chunks).open()?.0;
+    let host = &Placement::exact(settings.device, plan, data.bulk(), in_chunks).open()?.0;
     let resumed =
         session.journal.has_shelf() && session.journal.open(settings.fingerprint(data, survey)?)?;
     let dropped = unobserved::elements(host, &source, survey, &settings.spec, &mut warnings)?;
     let mut model = if dropped.iter().all(Vec::is_empty) {
         fit_observed(host, &source, survey, settings, session)?
     } else {
-        let (data, settings) = (data.without(&dropped), settings.without(&dropped));
+        let (data, settings) = (data.without(&dropped)?, settings.without(&dropped));
         let too_few = |error| {
             Error::Input(format!("without the elements that have no observed cell, {error}"))
         };
@@ -96,9 +96,7 @@ fn fit_observed(
     let mut summary = Summary {
         iterations: winner.iterations,
         converged: winner.stop.converged(),
-        mean_weight: data
-            .heaviest()
-            .map(|heaviest| heaviest * survey.mean_weight(data.cell_count())),
+        mean_weight: data.heaviest().map(|heaviest| heaviest * survey.mean_weight(data)),
         interrupted,
         objective,
         repairs,
@@ -139,6 +137,18 @@ fn objective(
 }
 
 impl Summary {
+    /// Records what the data listed.
+    pub(crate) fn note_entries(&mut self, sparse: &Sparse) {
+        (self.entries, self.repeated_entries) = (Some(sparse.entries()), sparse.repeats());
+        (self.unlisted, self.unlisted_cells) = (sparse.unlisted(), sparse.unlisted_cells());
+        if sparse.repeats() > 0 && !sparse.is_complete() {
+            self.warnings.push(format!(
+                "rows that repeat a cell ({}) were added to it; average them first if they measure the same thing",
+                sparse.repeats()
+            ));
+        }
+    }
+
     pub(super) fn measured(self, loss: f64, survey: Survey, centered_squares: f64) -> Self {
         let squares = survey.squares();
         // Data with nothing to explain is explained in full.

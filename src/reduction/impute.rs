@@ -38,6 +38,8 @@ impl Model {
 
     fn fill(&self, data: Data<'_>, options: &ImputeOptions) -> Result<Imputation> {
         let mode = options.elements.mode(self)?;
+        let (data, _) = self.by_name(data, mode)?;
+        let data = data.dense("filling every cell", "ask the model for single cells, with `at`")?;
         let dropped = self.exclusions(&data.shape(), mode)?;
         let deviation =
             self.summary.root_mean_square * (1.0 - self.summary.explained).max(0.0).sqrt();
@@ -49,7 +51,7 @@ impl Model {
         let copies = 4.0 + options.draws.unwrap_or(0) as f64;
         memory::require("the filled data", 8.0 * copies * data.cell_count() as f64)?;
 
-        let model = self.of_new(&data.without(&dropped), mode)?;
+        let model = self.of_new(data.without(&dropped)?, mode)?;
         let fitted = with_gaps(model.reconstruct()?, &dropped, f64::NAN);
         let mut cells = {
             let cells = Source::new(&data).read(&Region::whole(data.extents())).into_owned();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayView1};
 
 use super::Repairs;
-use super::distances::{distances, distances_from, nearest, relative_to};
+use super::distances::{distances_from, nearest, relative_to};
 use super::one_mode::OneMode;
 use super::state::Partition;
 use crate::backend::{Kind, Nearest};
@@ -38,7 +38,7 @@ pub fn adopt(
     if !counts.contains(&0) {
         return Ok((Partition::new(backend, labels, counts)?, decrease));
     }
-    let distances = distances(points, centres, &labels)?;
+    let distances = points.distances(centres, &labels)?;
     let mut labels = backend.read_labels(&labels)?;
     let mut worst_first: Vec<usize> = (0..labels.len()).collect();
     worst_first.sort_by(|&a, &b| distances[b].total_cmp(&distances[a]));
@@ -66,7 +66,8 @@ pub fn seed(
     let backend = points.backend();
     let count =
         SEED_SAMPLE.max(32 * clusters).min(points.affordable_points(budget).max(4 * clusters));
-    let sample = (2 * count <= points.size()).then(|| {
+    // A sample would be dense, and so slower than all the points of a sparse array.
+    let sample = (2 * count <= points.size() && !points.stored().is_sparse()).then(|| {
         let mut elements = rand::seq::index::sample(random, points.size(), count).into_vec();
         elements.sort_unstable();
         points.sample(&elements)
@@ -102,7 +103,7 @@ fn distances_from_each(
     to_first: &[f64],
 ) -> Result<Vec<Vec<f64>>> {
     let (differences, biases) = relative_to(first, candidates);
-    let products = pool.stored().gram_with(&pool.lift_rows(differences)?, pool.axis)?;
+    let products = pool.products(&pool.write_rows(differences)?)?;
     let products = pool.backend().read_matrix(&products)?;
     let epsilon = pool.backend().real().epsilon();
     let from = |c: usize| {
@@ -128,7 +129,7 @@ pub fn move_elements(
     let backend = points.backend();
     let mut centres = means(points, partition)?;
     let margins = nearest(points, &centres, &partition.labels, true)?.margins;
-    let own = distances(points, &centres, &partition.labels)?;
+    let own = points.distances(&centres, &partition.labels)?;
     let mut labels = backend.read_labels(&partition.labels)?;
     let mut counts: Vec<f64> = partition.counts.iter().map(|&count| count as f64).collect();
     let leaving = |count: f64| if count > 1.0 { count / (count - 1.0) } else { 0.0 };
@@ -139,7 +140,9 @@ pub fn move_elements(
         |i: usize| leaving(counts[labels[i] as usize]) * own[i] - cheapest * (own[i] + margins[i]);
     let mut candidates: Vec<usize> = (0..labels.len()).filter(|&i| promise(i) > 0.0).collect();
     candidates.sort_by(|&a, &b| margins[a].total_cmp(&margins[b]));
-    candidates.truncate(MOVE_CANDIDATES);
+    // Their rows are dense.
+    candidates
+        .truncate(MOVE_CANDIDATES.min(points.stored().bulk().max(1 << 20) / points.dimension()));
     candidates.sort_unstable();
     if candidates.is_empty() {
         return Ok(None);
@@ -196,7 +199,7 @@ pub fn swap(
     let least = costs.iter().copied().fold(f64::INFINITY, f64::min);
     let dissolved =
         weighted(random, &costs.iter().map(|cost| (least / cost).powi(2)).collect::<Vec<_>>());
-    let founder = weighted(random, &distances(points, &centres, &partition.labels)?);
+    let founder = weighted(random, &points.distances(&centres, &partition.labels)?);
     centres.row_mut(dissolved).assign(&points.read_rows(&points.points(&[founder])?)?.row(0));
     Ok(adopt(points, &centres, nearest(points, &centres, &partition.labels, false)?, repairs)?.0)
 }

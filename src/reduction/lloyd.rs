@@ -54,7 +54,9 @@ pub fn improve(
     repairs: &mut Repairs,
 ) -> Result<Step> {
     let backend = points.backend();
-    let lasting = points.is_data() && points.stored().cells() >= REMEMBERED_CELLS;
+    // A sparse pass reads every entry, whichever points have moved.
+    let dense = points.is_data() && !points.stored().is_sparse();
+    let lasting = dense && points.stored().cells() >= REMEMBERED_CELLS;
     let Memory { steps, mut sums, mut largest, mut bounds } = match memory.take() {
         Some(memory) => memory,
         None => Memory {
@@ -77,10 +79,7 @@ pub fn improve(
             let [terms, biases] = distances::query_terms(points, &centres, origin)?;
             let drifts = backend.write(drifts(before, &centres).view().into_dyn())?;
             let bounds = Some(Bounds { squares, slack, drifts: &drifts });
-            points.stored().nearest_centre(
-                points.axis,
-                Query { bounds, ..Query::new(&terms, &biases, &old.labels) },
-            )?
+            points.nearest(Query { bounds, ..Query::new(&terms, &biases, &old.labels) })?
         }
     };
     // A repair moves points behind the bounds' back.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array2, ArrayD, Axis};
+use ndarray::{Array2, ArrayD, ArrayView2, Axis};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::rebuild::rebuild;
+use super::rebuild::{Cellwise, rebuild};
 use super::{Core, Entry, Mode, Spec, state};
 use crate::backend::{Device, Precision};
-use crate::data::{ModeNames, Preprocessing};
+use crate::data::{Element, ModeNames, Preprocessing, Unlisted, check_indices};
 use crate::{Error, Result, linalg};
 
 /// The label of an element that is in no cluster. Files and Python have −1 for it.
@@ -44,7 +45,7 @@ impl Reduced {
     }
 
     /// The mode's matrix A, with `columns` columns.
-    pub(super) fn matrix(&self, columns: usize) -> Array2<f64> {
+    pub(crate) fn matrix(&self, columns: usize) -> Array2<f64> {
         match self {
             Self::Full => Array2::eye(columns),
             Self::Components(factor) => factor.clone(),
@@ -85,10 +86,18 @@ pub struct Summary {
     pub objective: f64,
     /// That of the preprocessed data, over the observed cells.
     pub root_mean_square: f64,
-    /// The cells that were NaN, blanked or of weight 0.
+    /// The cells that were NaN, blanked, of weight 0, or unlisted and missing; up to 2⁶⁴ − 1.
     pub missing_cells: usize,
     /// For each mode that has any, the elements without an observed cell. They have no scores.
     pub unobserved: BTreeMap<usize, Vec<usize>>,
+    /// The cells that a sparse array or a table lists.
+    pub entries: Option<usize>,
+    /// How many more were at the same places, and were added to them.
+    pub repeated_entries: usize,
+    /// What its other cells were taken for.
+    pub unlisted: Option<Unlisted>,
+    /// How many they are, which may pass 2⁶⁴.
+    pub unlisted_cells: f64,
     /// That of the observed cells, if they had weights.
     pub mean_weight: Option<f64>,
     /// The sweeps of the winning start, those of its cluster swaps included.
@@ -251,5 +260,27 @@ impl Model {
             elements.iter().for_each(|&i| cells.index_axis_mut(Axis(mode), i).fill(f64::NAN));
         }
         Ok(cells)
+    }
+
+    /// As [`reconstruct`](Self::reconstruct), for the cells at `coords` only: entries × modes.
+    pub fn reconstruct_at<I: Element>(&self, coords: ArrayView2<'_, I>) -> Result<Vec<f64>> {
+        check_indices(&Vec::from_iter(coords.columns()), &self.shape)?;
+        let model = Cellwise::new(self.spec.is_diagonal(), &self.reduced, &self.core);
+        let cell = |index: &mut Vec<u32>, entry: usize| {
+            index.clear();
+            index.extend(coords.row(entry).iter().map(|own| own.to_f64() as u32));
+            let mut unobserved = self.summary.unobserved.iter();
+            match unobserved
+                .any(|(&mode, list)| list.binary_search(&(index[mode] as usize)).is_ok())
+            {
+                true => f64::NAN,
+                false => self.preprocessing.undo_at(index, model.at(index)),
+            }
+        };
+        Ok((0..coords.nrows())
+            .into_par_iter()
+            .with_min_len(1024)
+            .map_init(Vec::new, cell)
+            .collect())
     }
 }

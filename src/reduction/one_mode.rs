@@ -3,9 +3,12 @@
 use ndarray::Array2;
 
 use super::state::{Part, Task, bases};
-use crate::backend::{Array, Backend, Block, Factor, compress_block, expand_block};
+use crate::backend::{Array, Backend, Block, Decomposition, Factor, Nearest, Query, expand_block};
 use crate::data::Fold;
 use crate::{Result, linalg};
+
+/// The points of a sparse array may take so many times the budget of a partial product.
+const SPARSE_BUDGETS: usize = 8;
 
 /// The points `Y = X ×ₘ Qₘᵀ` over all other modes m: one row of `Y(n)` per element.
 ///
@@ -27,9 +30,13 @@ impl<'a> OneMode<'a> {
         pending[axis] = Factor::Identity;
         let shape = Factor::reduced_shape(&pending, data.shape())?;
         let (fold, rank) = (Fold::new(&shape, axis), task.modes[axis].rank().unwrap_or(1));
-        let lifted = data.cells() / fold.size * rank;
+        // Products with a sparse X need no more than a band of Y.
+        let unformed = match data.is_sparse() {
+            true => task.budget.saturating_mul(SPARSE_BUDGETS),
+            false => data.cells() / fold.size * rank,
+        };
         let own_factor = if task.modes[axis].is_components() { fold.size * rank } else { 0 };
-        let affordable = fold.cells() <= task.budget.max(lifted).max(own_factor);
+        let affordable = fold.cells() <= task.budget.max(unformed).max(own_factor);
         let mut compressed = None;
         if affordable && fold.cells() < data.cells() {
             compressed = Some(Array::from_block(data.backend(), data.compress(&pending)?));
@@ -82,11 +89,8 @@ impl<'a> OneMode<'a> {
 
     /// Whether no other mode is reduced.
     pub fn is_data(&self) -> bool {
-        self.compressed.is_none() && self.is_final()
-    }
-
-    fn is_final(&self) -> bool {
-        self.pending.iter().all(|basis| matches!(basis, Factor::Identity))
+        self.compressed.is_none()
+            && self.pending.iter().all(|basis| matches!(basis, Factor::Identity))
     }
 
     /// `Aᵀ Y(n)`, folded like Y.
@@ -96,14 +100,34 @@ impl<'a> OneMode<'a> {
         self.stored().compress(&factors)
     }
 
-    /// Profiles in Y's coordinates, in those of [`stored`](Self::stored).
-    pub fn lift(&self, profiles: Block<'static>) -> Result<Block<'static>> {
-        expand_block(self.backend(), profiles, &self.pending)
+    /// `Y(n) P(n)ᵀ`, for `profiles` P that are folded like Y.
+    pub fn products(&self, profiles: &Block<'_>) -> Result<Block<'static>> {
+        self.stored().contract(self.axis, &self.pending, profiles)
     }
 
-    /// As [`lift`](Self::lift), from the rows of a host matrix.
-    pub fn lift_rows(&self, rows: Array2<f64>) -> Result<Block<'static>> {
-        self.lift(self.backend().write(linalg::folded(rows, &self.shape, self.axis).view())?)
+    /// The nearest of centres that are folded like Y.
+    pub fn nearest(&self, query: Query<'_>) -> Result<Nearest> {
+        let backend = self.backend();
+        if !self.stored().is_sparse() {
+            let centres = &expand_block(backend, query.centres.view(), &self.pending)?;
+            return self.stored().nearest_centre(self.axis, Query { centres, ..query });
+        }
+        let products = Array::from_block(backend, self.products(query.centres)?);
+        let centres = &backend.write_matrix(&Array2::eye(query.biases.cells()))?;
+        products.nearest_centre(0, Query { centres, ..query })
+    }
+
+    /// Each point's squared distance from its centre. Where Y is not formed, this also counts what
+    /// the other modes' bases leave out.
+    pub fn distances(&self, centres: &Array2<f64>, labels: &Block<'_>) -> Result<Vec<f64>> {
+        let (core, mut factors) = (&self.write_rows(centres.clone())?, self.pending.clone());
+        factors[self.axis] = Factor::Labels { labels, scales: None };
+        self.stored().residual(self.axis, Decomposition::Free { core, factors: &factors })
+    }
+
+    /// The rows of a host matrix, folded like Y.
+    pub fn write_rows(&self, rows: Array2<f64>) -> Result<Block<'static>> {
+        self.backend().write(linalg::folded(rows, &self.shape, self.axis).view())
     }
 
     /// A block folded like Y, as the rows of a host matrix.
@@ -113,12 +137,7 @@ impl<'a> OneMode<'a> {
 
     /// Some of the points, in rising order.
     pub fn points(&self, elements: &[usize]) -> Result<Block<'static>> {
-        let gathered = self.stored().gather(self.axis, elements)?;
-        if self.is_final() {
-            Ok(gathered)
-        } else {
-            compress_block(self.backend(), &gathered, &self.pending)
-        }
+        self.stored().gather_compressed(self.axis, elements, &self.pending)
     }
 
     /// The problem for some of the points only.
@@ -128,6 +147,8 @@ impl<'a> OneMode<'a> {
 
     /// How many points [`points`](Self::points) can fetch within `budget` cells.
     pub fn affordable_points(&self, budget: usize) -> usize {
-        (budget / (self.stored().cells() / self.size())).max(1)
+        let stored = self.stored();
+        (budget / if stored.is_sparse() { self.dimension() } else { stored.cells() / self.size() })
+            .max(1)
     }
 }

@@ -8,7 +8,7 @@ use super::state::{Part, factors};
 use super::{Spec, blockwise};
 use crate::Result;
 use crate::backend::{Array, Decomposition, Storage};
-use crate::data::{Preprocessing, Region, Source, Survey, View};
+use crate::data::{Preprocessing, Region, Source, Survey, View, total_cells};
 
 /// Scaling one mode disturbs the others, and so does centring where cells are missing. Several are
 /// iterated until the changes are this small.
@@ -51,6 +51,12 @@ impl Spread {
         if partitions.is_empty() {
             return Ok(Self { squares: survey.centered_squares, removable: None });
         }
+        if source.data().sparse().is_some() {
+            return Ok(Self {
+                squares: sparse_spread(source, survey, &partitions)?,
+                removable: None,
+            });
+        }
         let (means, squares) = if survey.uneven {
             let means = weighted_means(site, source, &partitions)?
                 .mapv_into(|mean| if mean.is_nan() { 0.0 } else { mean });
@@ -72,6 +78,21 @@ impl Spread {
         };
         Ok(Self { squares, removable: spec.has_only_clusters().then_some(means) })
     }
+}
+
+/// `Σ x² − Σ sum² / count`, over the groups of cells that differ only in `axes`. Their means would be
+/// a dense array.
+fn sparse_spread(source: &Source<'_>, survey: Survey, axes: &[usize]) -> Result<f64> {
+    let sums = |view| source.view(view).sparse().expect("the data are sparse").summed_across(axes);
+    let (totals, group) =
+        (sums(View::Weighted)?, axes.iter().map(|&axis| source.extents()[axis] as f64));
+    let counts = match survey.uneven {
+        true => sums(View::Observed)?.into_values(),
+        false => vec![group.product(); totals.entries()],
+    };
+    let groups = totals.values().iter().zip(counts);
+    let between: f64 = groups.map(|(total, count)| total * total / count.max(1.0)).sum();
+    Ok((survey.squares() - between).max(0.0))
 }
 
 fn single_clusters(data: &Array<'_>, axes: &[usize]) -> Result<Vec<Part>> {
@@ -173,7 +194,9 @@ fn scale(
             true => {
                 element_sums(&weights(site, &source)?, axis)?.mapv(|sum| sum.max(f64::MIN_POSITIVE))
             }
-            false => Array1::from_elem(squares.len(), (data.cell_count() / squares.len()) as f64),
+            false => {
+                Array1::from_elem(squares.len(), total_cells(data.extents()) / squares.len() as f64)
+            }
         };
         Ok((squares / cells).sqrt())
     };

@@ -38,7 +38,7 @@ const fn preset(
 
 /// Every preset. In `modes`, R or K alone is the first rank, and one with a digit is the next.
 #[rustfmt::skip]
-pub static PRESETS: [Preset; 16] = [
+pub static PRESETS: [Preset; 19] = [
     Preset { aliases: &["parafac", "candecomp"],
         ..preset("cp", "R", "components:R,…", Core::Diagonal, "Harshman (1970); Carroll and Chang (1970)") },
     preset("tucker", "R or R0,R1,…", "components:R0,…", Core::Free, "Tucker (1966)"),
@@ -60,6 +60,10 @@ pub static PRESETS: [Preset; 16] = [
         ..preset("indclus", "K", "overlap:K,same:0,components:K+nonnegative,…", Core::Diagonal, "Shepard and Arabie (1979); Carroll and Arabie (1983)") },
     preset("candclus", "K", "overlap:K,components:K,…", Core::Diagonal, "Carroll and Chaturvedi (1995)"),
     preset("mumclus", "K,R or K,R1,R2,…", "overlap:K,components:R1,…", Core::Free, "Carroll and Chaturvedi (1995)"),
+    Preset { aliases: &["lsa", "svd"],
+        ..preset("lsi", "R", "components:R,components:R", Core::Free, "Deerwester, Dumais, Furnas, Landauer and Harshman (1990)") },
+    preset("hits", "R (by default 1)", "components:R,components:R", Core::Free, "Kleinberg (1999)"),
+    preset("tophits", "R", "components:R,…", Core::Diagonal, "Kolda, Bader and Kenny (2005)"),
 ];
 
 impl Preset {
@@ -78,16 +82,22 @@ impl Preset {
             })
     }
 
+    /// The ranks that it has unless others are given.
+    pub(crate) fn default_ranks(&self) -> &'static [usize] {
+        if self.name == "hits" { &[1] } else { &[] }
+    }
+
     /// The entries for an array of `shape`.
     pub fn entries(&self, ranks: &[usize], shape: &[usize]) -> Result<Vec<Entry>> {
-        super::spec::check_shape(shape)?;
+        crate::data::check_shape(shape)?;
+        let ranks = if ranks.is_empty() { self.default_ranks() } else { ranks };
         // On a matrix, PCA also gives the loadings.
         let modes =
             if self.name == "pca" && shape.len() == 2 { "components:R,…" } else { self.modes };
         let written: Vec<&str> = modes.trim_end_matches(",…").split(',').collect();
         if !modes.ends_with('…') && written.len() != shape.len() {
             return Err(Error::Input(format!(
-                "--model {} is for {} modes, and the array has {}; reshape it",
+                "--model {} is for {} modes, and the array has {}; reshape it, or pick a table's --columns",
                 self.name,
                 written.len(),
                 shape.len()

@@ -1,13 +1,13 @@
 //! A model's cells on the host: all of them, or a box at a time to compare with the data.
 
-use ndarray::{ArrayD, Slice, s};
+use ndarray::{ArrayD, CowArray, IxDyn, Slice, aview1, s};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::state::{self, Part};
 use super::{Mode, Reduced, Spec};
 use crate::backend::{Array, Backend, Block, Cpu, expand_block};
-use crate::data::{Region, Source, View, in_rounds};
+use crate::data::{Region, Source, Sparse, View, in_rounds};
 use crate::{Result, memory};
 
 /// A box of the data and of the model stays in the second-level cache.
@@ -49,6 +49,53 @@ fn cells(
     cells.into_vec()
 }
 
+/// A model's cells one by one.
+pub struct Cellwise<'a> {
+    diagonal: bool,
+    reduced: &'a [Reduced],
+    core: CowArray<'a, f64, IxDyn>,
+}
+
+impl<'a> Cellwise<'a> {
+    pub fn new(diagonal: bool, reduced: &'a [Reduced], core: &'a ArrayD<f64>) -> Self {
+        Self { diagonal, reduced, core: core.as_standard_layout() }
+    }
+
+    pub fn at(&self, index: &[u32]) -> f64 {
+        let core = self.core.as_slice().expect("it is in C order");
+        if !self.diagonal {
+            return Self::within(self.reduced, index, core, self.core.shape());
+        }
+        let entry = |r: usize, (reduced, &i): (&Reduced, &u32)| match reduced {
+            Reduced::Components(factor) => factor[[i as usize, r]],
+            Reduced::Partition(labels) => f64::from(labels[i as usize] as usize == r),
+            Reduced::Full => f64::from(i as usize == r),
+        };
+        let rows = || self.reduced.iter().zip(index);
+        let terms = core.iter().enumerate();
+        terms.map(|(r, &weight)| rows().fold(weight, |term, row| term * entry(r, row))).sum()
+    }
+
+    /// The sum over a free `core` of these `sizes`, one mode after another.
+    fn within(reduced: &[Reduced], index: &[u32], core: &[f64], sizes: &[usize]) -> f64 {
+        let ([own, reduced @ ..], [i, index @ ..]) = (reduced, index) else { return core[0] };
+        let mut slices = core.chunks_exact(core.len() / sizes[0]);
+        let rest = |slice| Self::within(reduced, index, slice, &sizes[1..]);
+        match own {
+            Reduced::Components(factor) if reduced.is_empty() => {
+                factor.row(*i as usize).dot(&aview1(core))
+            }
+            Reduced::Components(factor) => {
+                factor.row(*i as usize).iter().zip(slices).map(|(a, slice)| a * rest(slice)).sum()
+            }
+            Reduced::Partition(labels) => {
+                slices.nth(labels[*i as usize] as usize).map_or(0.0, rest)
+            }
+            Reduced::Full => slices.nth(*i as usize).map_or(0.0, rest),
+        }
+    }
+}
+
 /// A model by axis, to compare with the data.
 #[derive(Serialize, Deserialize)]
 pub struct Fitted {
@@ -82,8 +129,19 @@ impl Fitted {
         Self { modes: self.modes.clone(), reduced: own.collect(), core: core.to_owned(), ..*self }
     }
 
+    /// The unlisted cells are missing.
+    fn sparse_misfits(&self, sparse: &Sparse, axis: usize) -> Vec<f64> {
+        let model = Cellwise::new(self.diagonal, &self.reduced, &self.core);
+        let gaps =
+            sparse.map(|index, cell| if cell.is_nan() { 0.0 } else { cell - model.at(index) });
+        sparse.with_values(gaps).sums(axis, |gap| gap * gap)
+    }
+
     /// `Σ w (x − model)²` over the observed cells of each element of `axis`.
     pub fn misfits(&self, source: &Source<'_>, axis: usize) -> Result<Vec<f64>> {
+        if let Some(sparse) = source.sparse() {
+            return Ok(self.sparse_misfits(&sparse, axis));
+        }
         let linked = self.modes.iter().filter_map(|mode| mode.rank()).product::<usize>();
         let limit = BOX_CELLS.max(16 * linked.min(self.core.len()));
         let (whole, data) = (Region::whole(source.extents()), source.data());

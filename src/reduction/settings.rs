@@ -4,9 +4,9 @@ use ndarray::{Array2, ArrayD};
 
 use super::factorial::MAX_VARIABLES;
 use super::{Core, Mode, Model, Spec};
-use crate::backend::{Device, Precision};
+use crate::backend::{Device, MAX_RANK, Precision};
 use crate::codec::digest;
-use crate::data::{Data, Dropped, Survey, describe_shape, without};
+use crate::data::{Data, Dropped, Survey, describe_shape, total_cells, without};
 use crate::search::Effort;
 use crate::{Error, Result, linalg, memory};
 
@@ -77,6 +77,8 @@ pub struct Settings {
     /// Modes in rising order, without repeats.
     pub center: Vec<usize>,
     pub scale: Vec<usize>,
+    /// The ranks of a Tucker model whose core is fitted in the place of the data: one, or one each.
+    pub compress: Vec<usize>,
     pub start: Start,
     /// A model to take as the first start.
     pub given: Option<Model>,
@@ -119,6 +121,9 @@ impl Settings {
                     .into(),
             );
         }
+        if !self.compress.is_empty() {
+            self.check_compression(shape)?;
+        }
         if self.spec.factorial && shape[1] > MAX_VARIABLES {
             return usage(format!(
                 "factorial k-means takes at most {MAX_VARIABLES} variables, not {}; use --model reduced-kmeans",
@@ -144,12 +149,36 @@ impl Settings {
         memory::require("the factors and the core", 3.0 * 8.0 * self.spec.parameter_cells(shape))
     }
 
+    fn check_compression(&self, shape: &[usize]) -> Result<()> {
+        let ranks = self.compress.iter().cycle().zip(shape).map(|(&rank, &size)| rank.min(size));
+        let problem = if !self.spec.is_diagonal()
+            || !self.spec.modes.iter().all(|mode| mode.is_components())
+        {
+            "is for --model cp; leave it out"
+        } else if self.given.is_some() {
+            "finds its own start; leave it out, or --init"
+        } else if ![1, shape.len()].contains(&self.compress.len()) {
+            "takes one rank, or one for each mode"
+        } else if self.compress.iter().any(|rank| !(1..=MAX_RANK).contains(rank)) {
+            &format!("takes ranks from 1 to {MAX_RANK}")
+        } else if ranks.clone().eq(shape.iter().copied()) {
+            "leaves every mode as large as it is; lower its ranks"
+        } else {
+            return memory::require_free(
+                "the core of --compress",
+                24.0 * total_cells(&Vec::from_iter(ranks)),
+            );
+        };
+        Err(Error::Usage(format!("--compress {problem}")))
+    }
+
     /// Tells this fit of these cells from any other, whatever hardware it runs on. The `survey` has
     /// its checksum.
     pub(super) fn fingerprint(&self, data: &Data<'_>, survey: Survey) -> Result<u64> {
         let Self { spec, known, center, scale, start, given, starts, seed, .. } = self;
         let given = given.as_ref().map(|model| (&model.reduced, &model.core));
-        let model = (format!("{spec:?}"), &known.matrices, &known.pattern, center, scale);
+        let model =
+            (format!("{spec:?}"), &known.matrices, &known.pattern, center, scale, &self.compress);
         let search = (
             *start as u8,
             given,

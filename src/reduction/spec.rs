@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Constraints, Entry, Mode};
 use crate::backend::MAX_RANK;
-use crate::data::{Data, Dropped, MAX_MODES, describe_shape};
+use crate::data::{Data, Dropped, check_shape, describe_shape};
 use crate::{Error, Result};
 
 /// The most components in a diagonal core. Each update inverts a matrix of this size.
@@ -81,25 +81,6 @@ impl fmt::Display for Spec {
         let zeros = if self.patterned { " that has fixed zeros" } else { "" };
         let criterion = if self.factorial { ", by factorial k-means" } else { "" };
         write!(formatter, "{} with a {} core{zeros}{criterion}", modes.join(","), self.core)
-    }
-}
-
-/// Refuses a shape that no model applies to.
-pub fn check_shape(shape: &[usize]) -> Result<()> {
-    if !(2..=MAX_MODES).contains(&shape.len()) {
-        let count = shape.len();
-        return Err(Error::Input(format!(
-            "the array has {count} mode{}; reshape it to between 2 and {MAX_MODES}",
-            if count == 1 { "" } else { "s" }
-        )));
-    }
-    match shape.iter().position(|&size| size == 0 || size >= u32::MAX as usize) {
-        Some(mode) => Err(Error::Input(format!(
-            "mode {mode} of the {} array must have between 1 and {} elements",
-            describe_shape(shape),
-            u32::MAX - 1
-        ))),
-        None => Ok(()),
     }
 }
 

@@ -9,6 +9,7 @@ use super::one_mode::OneMode;
 use super::state::{Part, Task};
 use super::{Mode, Start, kmeans, subspace};
 use crate::backend::Block;
+use crate::data::Fold;
 use crate::random::{Generator, normal};
 use crate::{Result, linalg};
 
@@ -86,13 +87,17 @@ pub fn parts(task: &Task<'_>, rational: bool, random: &mut Generator) -> Result<
 /// They keep distances and leading directions about as they are.
 fn sketch(task: &Task<'_>, first: usize, random: &mut Generator) -> Result<Option<Vec<Part>>> {
     let (shape, ranks) = (task.data.shape(), task.modes.iter().filter_map(|mode| mode.rank()));
-    let profiles = task.data.cells() / shape[first] * task.modes[first].rank().unwrap_or(1);
+    let profiles = Fold::new(shape, first).resized(task.modes[first].rank().unwrap_or(1)).cells();
     if shape.len() < 3 || profiles <= task.start_budget {
         return Ok(None);
     }
     let fibres = task.start_budget as f64 / shape[first] as f64;
-    let affordable = fibres.powf(((shape.len() - 1) as f64).recip()) as usize;
-    let columns = ranks.fold(affordable.min(SKETCH_COLUMNS), usize::max);
+    let per_mode = |fibres: f64| fibres.powf(((shape.len() - 1) as f64).recip());
+    let columns = match task.data.is_sparse() {
+        // Every entry meets every fibre of the sketch.
+        true => per_mode(4.0 * ranks.fold(SKETCH_COLUMNS, usize::max) as f64).ceil() as usize,
+        false => ranks.fold(SKETCH_COLUMNS.min(per_mode(fibres) as usize), usize::max),
+    };
     let basis = |axis: usize| match axis != first && shape[axis] > columns {
         true => Ok(Part::Components(Arc::new(random_basis(task, axis, columns, random)?))),
         false => Ok(Part::Full),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Mode, Reduced, Repairs, Start, UNASSIGNED};
 use crate::Result;
 use crate::backend::{Array, Backend, Block, Factor, Partials, Sweeps};
+use crate::grams::Gram;
 use crate::search::{Outcome, Place, Problem, Search};
 
 /// A fit on the host, by axis.
@@ -148,6 +149,19 @@ impl Partition {
     /// The membership matrix.
     pub fn factor(&self) -> Factor<'_> {
         Factor::Labels { labels: &self.labels, scales: None }
+    }
+}
+
+impl Gram {
+    pub fn of(reduced: &Reduced, mode: Mode) -> Self {
+        match reduced {
+            Reduced::Full => Self::Identity,
+            Reduced::Components(factor) => Self::Matrix(factor.t().dot(factor)),
+            Reduced::Partition(labels) => {
+                let counts = count(labels, mode.rank().unwrap_or(0));
+                Self::Diagonal(counts.into_iter().map(|count| count as f64).collect())
+            }
+        }
     }
 }
 

@@ -40,13 +40,14 @@ pub fn improve(
     {
         return on_host(task, points, [y, basis], only_mode);
     }
-    let worth_solving = only_mode && size <= WHOLE_GRAM_SIZE.min(4 * points.dimension());
+    let worth_solving =
+        only_mode && size <= WHOLE_GRAM_SIZE.min(points.dimension().saturating_mul(4));
     let has_gram = points.is_formed() && points.stored().has_gram(points.axis);
     if has_gram && (size <= (3 * rank).max(24) || worth_solving) {
         return through_gram(points, basis);
     }
     // Deeper spaces cost little when Y is far smaller than the data.
-    let cheap = points.stored().cells() * 8 <= task.data.cells();
+    let cheap = points.stored().bulk() * 8 <= task.data.bulk();
     let wanted = if only_mode { 4 } else { 1 + usize::from(cheap) };
     let widest = (size * rank).max(points.dimension() * rank * 2);
     through_krylov_space(points, basis, wanted.min(task.budget / widest).max(1), task.squares)
@@ -95,7 +96,7 @@ fn through_krylov_space(
         let shrink =
             Array2::eye(image.shape()[axis]) / if squares > 0.0 { squares.sqrt() } else { 1.0 };
         let image = backend.mode_product(image, axis, &backend.write_matrix(&shrink)?)?;
-        let directions = points.stored().gram_with(&points.lift(image)?, axis)?;
+        let directions = points.products(&image)?;
         let known: Vec<_> = [basis].into_iter().chain(&blocks).collect();
         let Some(block) = orthonormal_complement(backend, directions, &known)? else { break };
         images.push(points.reduce(Factor::Matrix(&block))?);

@@ -3,14 +3,14 @@
 use ndarray::Axis;
 
 use super::blockwise::{self, Blockwise, Weights};
+use super::canonical::Canonical;
 use super::one_mode::OneMode;
 use super::preprocess::{self, Request};
-use super::rebuild::Fitted;
 use super::site::{self, Site};
 use super::state::{Part, Task, factors};
 use super::{Constraints, Known, Mode, Model, Reduced, Spec, Start, distances, unobserved};
 use crate::backend::{Cpu, Kind, Storage, expand_block};
-use crate::data::{Data, Source, Survey, View, describe_shape};
+use crate::data::{Data, ModeNames, Source, Survey, View, describe_shape};
 use crate::search::Silent;
 use crate::{Error, Input, PredictOptions, Result, linalg};
 
@@ -31,8 +31,8 @@ impl Model {
     /// cell gets NaN, or [`UNASSIGNED`](super::UNASSIGNED). For a `full` mode, the scores are each
     /// element's slice of the core, unfolded into a row.
     pub fn transform_mode<'a>(&self, new: impl Into<Data<'a>>, mode: usize) -> Result<Reduced> {
-        let new = new.into();
-        let mut placed = self.of_new(&new.without(&self.exclusions(&new.shape(), mode)?), mode)?;
+        let (new, _) = self.by_name(new.into(), mode)?;
+        let mut placed = self.of_new(new.without(&self.exclusions(&new.shape(), mode)?)?, mode)?;
         Ok(match placed.reduced.swap_remove(mode) {
             Reduced::Full => Reduced::Components(linalg::unfolded(&placed.core, mode)),
             reduced => reduced,
@@ -47,6 +47,38 @@ impl Model {
     ) -> Result<Reduced> {
         let mode = options.mode(self)?;
         Input::weigh(options.weights.as_ref(), new.into(), |new| self.transform_mode(new, mode))
+    }
+
+    /// Sparse data with the fitted elements in every mode but `mode`, and with a warning for each
+    /// mode that had others. Their unlisted cells mean what the fitted ones did, unless they say.
+    pub(crate) fn by_name<'a>(
+        &self,
+        new: Data<'a>,
+        mode: usize,
+    ) -> Result<(Data<'a>, Vec<String>)> {
+        if new.sparse().is_none() || new.shape().len() != self.shape.len() {
+            return Ok((new, Vec::new()));
+        }
+        let sparse = new.named_sparse()?;
+        let mut sparse = sparse.settled(self.summary.unlisted)?;
+        let Some((theirs, ours)) = new.names().zip(self.names()) else {
+            return Ok((sparse.into(), Vec::new()));
+        };
+        let place = |own: &ModeNames| theirs.iter().position(|their| their.name == own.name);
+        let order = ours.iter().map(place).collect::<Option<Vec<_>>>();
+        if let Some(order) = order.filter(|order| (0..order.len()).all(|n| order.contains(&n))) {
+            sparse = sparse.permuted(&order)?;
+        }
+        let wanted = ours.iter().enumerate().map(|(other, own)| (other != mode).then_some(own));
+        let (sparse, strangers) = sparse.aligned(&Vec::from_iter(wanted))?;
+        let warning = |(other, names): (usize, &Vec<String>)| {
+            let (first, count) = (names.first()?, names.len());
+            Some(format!(
+                "mode {other} has names that the model lacks ({count}, the first is {first:?}); \
+                 their cells are left out"
+            ))
+        };
+        Ok((sparse.into(), strangers.iter().enumerate().filter_map(warning).collect()))
     }
 
     /// The elements to leave out of new data of `shape`, whose elements of `mode` are new.
@@ -90,19 +122,28 @@ impl Model {
     }
 
     /// The model of `new` that differs from this one only in the elements of `mode`.
-    pub(super) fn of_new(&self, new: &Data<'_>, mode: usize) -> Result<Self> {
+    pub(super) fn of_new(&self, mut new: Data<'_>, mode: usize) -> Result<Self> {
         let (site, unknown, fitted) =
             (Site::unlimited(Cpu::<f64>::new()), self.unknown_cells(mode), &self.preprocessing);
+        let mut weighting = fitted.weighting.clone();
+        if !weighting.is_empty() {
+            let sparse;
+            (sparse, weighting) = weighting.apply(&new.named_sparse()?, |own| own == mode)?;
+            new = sparse.into();
+        }
+        let blanks = fitted.blanked.is_some() || !unknown.is_empty();
+        let new = &new.ready_for(!fitted.offsets.is_empty(), blanks)?;
         let raw = fitted.blanked.iter().chain(&unknown).fold(Source::new(new), Source::blanking);
         let survey = site::survey(&raw)?;
-        if self.was_fitted_to(&raw, survey, mode)? {
+        if self.was_fitted_to(&site, &raw, survey, mode)? {
             return Ok(self.clone());
         }
         let center: Vec<usize> = fitted.offsets.keys().copied().collect();
         let scale: Vec<usize> = fitted.scales.keys().copied().collect();
         let request =
             Request { center: &center, scale: &scale, known: Some((fitted, mode)), survey };
-        let preprocessing = preprocess::estimate(&site, &raw, &request, &mut Vec::new())?;
+        let mut preprocessing = preprocess::estimate(&site, &raw, &request, &mut Vec::new())?;
+        preprocessing.weighting = weighting;
 
         let (source, axis) = (raw.after(&preprocessing), new.axes()[mode]);
         let mut model = Self { shape: new.shape(), preprocessing, ..self.clone() };
@@ -122,7 +163,13 @@ impl Model {
 
     /// Whether these are the fitted data, as their loss tells, and single rows of `mode` could not
     /// find their fitted scores again.
-    fn was_fitted_to(&self, raw: &Source<'_>, survey: Survey, mode: usize) -> Result<bool> {
+    fn was_fitted_to(
+        &self,
+        site: &Site,
+        raw: &Source<'_>,
+        survey: Survey,
+        mode: usize,
+    ) -> Result<bool> {
         let (new, Constraints { orthogonal, unimodal, span, fixed, smooth, .. }) =
             (raw.data(), self.spec.constraints[mode]);
         let bound = orthogonal
@@ -136,9 +183,11 @@ impl Model {
         }
         let (spec, source) = (self.spec.by_axis(new), raw.after(&self.preprocessing));
         let (reduced, core) = self.known_by_axis(new, &spec);
-        let loss: f64 = Fitted::new(&spec, reduced, core).misfits(&source, 0)?.iter().sum();
+        let array = site.load(&source, Storage::Lean)?;
+        let loss = Canonical::as_it_is(reduced, core).loss(&array, &source, survey, &spec)?;
+        let blur = if new.sparse().is_some() { 1e-14 } else { 1e-24 };
         let fitted = self.summary.loss / new.heaviest().unwrap_or(1.0);
-        Ok((loss - fitted).abs() <= 1e-10 * fitted + 1e-24 * survey.squares())
+        Ok((loss - fitted).abs() <= 1e-10 * fitted + blur * survey.squares())
     }
 
     /// Fits the rows of `mode` to `source`, and puts them in `model`.
@@ -158,7 +207,8 @@ impl Model {
         let spec =
             &Spec { patterned: false, ..self.spec.by_axis(new).with_penalties_times(relative) };
         let ((reduced, mut core), mut source) = (self.known_by_axis(new, spec), source.clone());
-        if spec.has_only_clusters() && spec.modes[axis].is_partition() {
+        let dense = new.sparse().is_none();
+        if dense && spec.has_only_clusters() && spec.modes[axis].is_partition() {
             // As in the fit, data around 10⁶ should cluster like data around 0.
             let partitions = (0..order.len()).filter(|&axis| spec.modes[axis].is_partition());
             let origin = partitions.fold(core.clone(), |core, axis| {
@@ -169,6 +219,7 @@ impl Model {
         let source = &source;
         let data = &site.load(&source.view(view), Storage::Lean)?;
         if let Mode::Partition(clusters) = spec.modes[axis]
+            && dense
             && !(uneven || spec.is_diagonal() || spec.constraints[axis].partial)
         {
             // Distances keep their digits far from the origin, which the equations would not.

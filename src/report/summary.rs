@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::text::{counted, list, number, row, table};
 use crate::data::describe_shape;
-use crate::{Core, Device, Model, Spec, Summary};
+use crate::{Core, Device, Model, Multipliers, Scheme, Spec, Summary, Unlisted, Weighting};
 
 /// What `--json` prints for a model.
 #[derive(Serialize)]
@@ -42,12 +42,39 @@ fn mode_label(model: &Model, mode: usize) -> String {
 pub fn model_rows(model: &Model) -> Vec<Vec<String>> {
     let (summary, shape) = (model.summary(), model.shape());
     let mut rows = vec![row!["Model", model.spec()]];
+    if let Some((entries, unlisted)) = summary.entries.zip(summary.unlisted) {
+        let repeats = match summary.repeated_entries {
+            0 => String::new(),
+            count => format!(", with {} added in", counted(count, "repeat")),
+        };
+        let rest = match summary.unlisted_cells {
+            0.0 => String::new(),
+            cells => format!(
+                "; the other {} are {unlisted}",
+                number(cells, if cells < 1e10 { 1 } else { 4 })
+            ),
+        };
+        rows.push(row!["Listed", format!("{}{repeats}{rest}", counted(entries, "cell"))]);
+    }
     for (&mode, elements) in &model.preprocessing().excluded {
         let numbers = list(elements.iter().map(usize::to_string));
         let count = counted(elements.len(), "element");
         rows.push(row![
             "Excluded",
             format!("{count} of mode {}, numbered {numbers}", mode_label(model, mode))
+        ]);
+    }
+    let Weighting { log, multipliers } = &model.preprocessing().weighting;
+    rows.extend(log.then(|| row!["Weighted", "each value x as ln(1 + x)"]));
+    for Multipliers { mode, scheme, .. } in multipliers {
+        let how = if *scheme == Scheme::Idf {
+            "by its inverse document frequency"
+        } else {
+            "to unit length"
+        };
+        rows.push(row![
+            "Weighted",
+            format!("each element of mode {} {how}", mode_label(model, *mode))
         ]);
     }
     let cells: f64 = shape.iter().map(|&size| size as f64).product();
@@ -58,7 +85,10 @@ pub fn model_rows(model: &Model) -> Vec<Vec<String>> {
             format!("the scatter bands: {}% of the cells", number(100.0 * share, 3))
         ]);
     }
-    if summary.missing_cells > 0 {
+    // Unlisted cells are counted above.
+    let unlisted = summary.unlisted == Some(Unlisted::Missing)
+        && summary.missing_cells as f64 <= summary.unlisted_cells;
+    if summary.missing_cells > 0 && !unlisted {
         let share = number(100.0 * summary.missing_cells as f64 / cells, 3);
         rows.push(row![
             "Missing",

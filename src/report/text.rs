@@ -6,8 +6,9 @@ pub fn table(rows: &[Vec<String>], left: usize) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)
     };
+    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
     let line = |row: &Vec<String>| {
-        let cell = |(column, cell): (usize, &String)| match width(column) {
+        let cell = |(column, cell): (usize, &String)| match widths[column].min(u16::MAX.into()) {
             width if column < left => format!("{cell:<width$}"),
             width => format!("{cell:>width$}"),
         };

@@ -1,8 +1,9 @@
 //! Passes that shrink modes: the mode product, cluster sums and the core regression.
 
-use super::factor::Operand;
+use super::factor::{Direction, Operand, chain};
 use super::{Array, Factor, Pass, compress_block};
-use crate::backend::{Block, check};
+use crate::backend::{Block, Profiles, check};
+use crate::grams::Gram;
 use crate::{Result, linalg};
 
 impl Array<'_> {
@@ -39,6 +40,29 @@ impl Array<'_> {
         self.sum(&Pass::MovedSums { mode, labels: [from.view(), to.view()] })
     }
 
+    /// `X(n) B`, where B holds the unfolded `core` times the factors of all modes but `mode`.
+    pub fn contract(
+        &self,
+        mode: usize,
+        factors: &[Factor<'_>],
+        core: &Block<'_>,
+    ) -> Result<Block<'static>> {
+        let (backend, others) = (self.backend, Factor::except(factors, mode, &self.shape)?);
+        let points = Factor::reduced_shape(&others, &self.shape)?;
+        let (fold, columns) = check::profiles(&points, mode, Profiles::Stored(core))?;
+        if let Some(listed) = &self.listed {
+            return listed.contract(mode, &others, core);
+        }
+        // Either the data shrink to meet the core, or the core grows to meet the data.
+        if fold.cells() < (self.cells() / fold.size * columns).min(self.cells()) {
+            return backend.gram(&self.compress(&others)?, core, mode);
+        }
+        self.gram_with(
+            chain(backend, core, &others, Direction::Expand)?.as_ref().unwrap_or(core),
+            mode,
+        )
+    }
+
     fn compress_mode(&self, mode: usize, factor: Factor<'_>) -> Result<Block<'static>> {
         check::fold(&self.shape, mode)?;
         let mut factors = vec![Factor::Identity; self.shape.len()];
@@ -56,27 +80,16 @@ impl Array<'_> {
         // For labels the inverse is diagonal: the scales of clusters that each hold one element.
         let mut inverses = Vec::new();
         for factor in factors {
-            inverses.push(match *factor {
-                Factor::Identity => None,
-                Factor::Matrix(matrix) => {
-                    let gram = backend.read_matrix(&backend.gram(matrix, matrix, 1)?)?;
+            inverses.push(match factor.gram(backend)? {
+                Gram::Identity => None,
+                Gram::Matrix(gram) => {
                     let inverse = linalg::invert(&gram, backend.real().epsilon())?.matrix;
-                    Some((backend.upload(Block::from_ndarray(&inverse))?, None))
+                    Some((backend.write_matrix(&inverse)?, None))
                 }
-                Factor::Labels { labels, scales } => {
-                    let clusters = labels.bound()?;
-                    let mut squares = ndarray::ArrayD::zeros(vec![clusters]);
-                    backend.read_labels(labels)?.iter().for_each(|&k| squares[k as usize] += 1.0);
-                    if let Some(scales) = scales {
-                        squares *= &backend.read(scales)?.pow2();
-                    }
-                    let inverse =
-                        squares.mapv(|square: f64| if square > 0.0 { square.recip() } else { 0.0 });
-                    let each = Block::each_index(clusters)?;
-                    Some((
-                        backend.upload(Block::from_ndarray(&inverse))?,
-                        Some(backend.upload(each)?),
-                    ))
+                Gram::Diagonal(squares) => {
+                    let inverse = squares.mapv(|own| if own > 0.0 { own.recip() } else { 0.0 });
+                    let each = backend.upload(Block::each_index(inverse.len())?)?;
+                    Some((backend.write(inverse.view().into_dyn())?, Some(each)))
                 }
             });
         }

@@ -108,9 +108,9 @@ impl<'a> Array<'a> {
         self.sum(&Pass::GramWith { mode, y: y.view() })
     }
 
-    /// Whether [`gram`](Self::gram) can do without fetching the cells from the shards.
+    /// Whether [`gram`](Self::gram) can do without the host's copy of every cell.
     pub(crate) fn has_gram(&self, mode: usize) -> bool {
-        self.shards.is_none() || self.is_whole_in(mode)
+        !self.is_sparse() && (self.shards.is_none() || self.is_whole_in(mode))
     }
 
     fn is_whole_in(&self, mode: usize) -> bool {

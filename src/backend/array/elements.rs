@@ -2,7 +2,8 @@
 
 use ndarray::Array2;
 
-use super::{Array, Pass, Total};
+use super::factor::{Direction, chain};
+use super::{Array, Factor, Pass, Total};
 use crate::backend::{Assignment, Backend, Block, Bounds, Query, check};
 use crate::{Error, Result};
 
@@ -39,10 +40,11 @@ impl Array<'_> {
     pub fn nearest_centre(&self, mode: usize, query: Query<'_>) -> Result<Nearest> {
         let backend = self.backend;
         let (fold, clusters) = check::nearest_centre(&self.shape, mode, query)?;
-        let whole_rows = self
-            .slabs
-            .iter()
-            .all(|slab| slab.region.cells() / slab.region.shape[mode] == fold.fibres());
+        let whole_rows = !self.is_sparse()
+            && self
+                .slabs
+                .iter()
+                .all(|slab| slab.region.cells() / slab.region.shape[mode] == fold.fibres());
         let Query { centres, biases, current, margins: wanted, bounds } = query;
         let pieces = if whole_rows && fold.fibres() <= LONG_ROW.max(clusters) {
             let (mut lists, mut terms) =
@@ -79,17 +81,32 @@ impl Array<'_> {
 
     /// Whether [`nearest_centre`](Self::nearest_centre) gains from [`Bounds`].
     pub(crate) fn uses_bounds(&self) -> bool {
-        self.backend.uses_bounds() && self.shards.is_none()
+        self.backend.uses_bounds() && self.shards.is_none() && !self.is_sparse()
     }
 
     /// The array with only these `elements` of `mode`, which must be in rising order.
     pub fn gather(&self, mode: usize, elements: &[usize]) -> Result<Block<'static>> {
+        self.gather_compressed(mode, elements, &vec![Factor::Identity; self.shape.len()])
+    }
+
+    /// Likewise, and compressed by the factors of the other modes.
+    pub fn gather_compressed(
+        &self,
+        mode: usize,
+        elements: &[usize],
+        factors: &[Factor<'_>],
+    ) -> Result<Block<'static>> {
+        let others = Factor::except(factors, mode, &self.shape)?;
         let size = check::fold(&self.shape, mode)?.size;
         if !elements.is_sorted() || elements.last().is_none_or(|&last| last >= size) {
             return Err(Error::Input(format!(
                 "elements to gather must rise, and stay below {size}"
             )));
         }
-        self.sum(&Pass::Gather { mode, elements: elements.to_vec() })
+        if let Some(listed) = &self.listed {
+            return listed.gather(mode, elements, &others);
+        }
+        let gathered = self.sum(&Pass::Gather { mode, elements: elements.to_vec() })?;
+        Ok(chain(self.backend, &gathered, &others, Direction::Compress)?.unwrap_or(gathered))
     }
 }

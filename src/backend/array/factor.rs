@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::pass::Change;
 use crate::backend::{Backend, Block, check};
 use crate::data::{Region, with_size};
+use crate::grams::Gram;
 use crate::{Error, Result};
 
 /// The matrix A that goes with one mode: one row per element.
@@ -26,6 +27,31 @@ pub enum Factor<'a> {
 }
 
 impl<'a> Factor<'a> {
+    /// The factor with these labels, or this matrix.
+    pub(super) fn of(rows: &'a Block<'a>, scales: Option<&'a Block<'a>>) -> Self {
+        if rows.bound().is_ok() {
+            Self::Labels { labels: rows, scales }
+        } else {
+            Self::Matrix(rows)
+        }
+    }
+
+    /// AᵀA.
+    pub(super) fn gram(self, backend: &dyn Backend) -> Result<Gram> {
+        Ok(match self {
+            Self::Identity => Gram::Identity,
+            Self::Matrix(a) => Gram::Matrix(backend.read_matrix(&backend.gram(a, a, 1)?)?),
+            Self::Labels { labels, scales } => {
+                let mut squares = ndarray::Array1::zeros(labels.bound()?);
+                backend.read_labels(labels)?.iter().for_each(|&k| squares[k as usize] += 1.0);
+                if let Some(scales) = scales {
+                    squares *= &backend.read(scales)?.pow2();
+                }
+                Gram::Diagonal(squares)
+            }
+        })
+    }
+
     /// The matrix or the labels.
     pub(crate) fn rows(self) -> Option<&'a Block<'a>> {
         match self {
@@ -36,6 +62,13 @@ impl<'a> Factor<'a> {
 
     pub(super) fn scales(self) -> Option<&'a Block<'a>> {
         if let Self::Labels { scales, .. } = self { scales } else { None }
+    }
+
+    /// The factors of an array of `shape`, with the identity for `mode`.
+    pub(super) fn except(factors: &[Self], mode: usize, shape: &[usize]) -> Result<Vec<Self>> {
+        check::fold(shape, mode)?;
+        let keep = |(other, &factor)| if other == mode { Self::Identity } else { factor };
+        Ok(factors.iter().enumerate().map(keep).collect())
     }
 
     /// The shape of an array of `shape` after these factors have reduced it.
@@ -82,12 +115,8 @@ impl<'a> Operand<'a> {
 }
 
 pub fn factors_of<'a>(operands: &'a [Operand<'a>]) -> Vec<Factor<'a>> {
-    let factors = operands.iter().map(|Operand { rows, scales }| match rows {
-        None => Factor::Identity,
-        Some(labels) if labels.bound().is_ok() => {
-            Factor::Labels { labels, scales: scales.as_ref() }
-        }
-        Some(matrix) => Factor::Matrix(matrix),
+    let factors = operands.iter().map(|Operand { rows, scales }| {
+        rows.as_ref().map_or(Factor::Identity, |rows| Factor::of(rows, scales.as_ref()))
     });
     factors.collect()
 }
@@ -169,11 +198,11 @@ pub fn compress_block(
 }
 
 /// `block ×₁ A₁ ×₂ A₂ ⋯`.
-pub fn expand_block(
+pub fn expand_block<'a>(
     backend: &dyn Backend,
-    block: Block<'static>,
+    block: Block<'a>,
     factors: &[Factor<'_>],
-) -> Result<Block<'static>> {
+) -> Result<Block<'a>> {
     Ok(chain(backend, &block, factors, Direction::Expand)?.unwrap_or(block))
 }
 

@@ -99,7 +99,7 @@ impl<'a> Array<'a> {
         Self::load_box(backend, source, Region::whole(source.extents()), layout, &Room::unlimited())
     }
 
-    /// Puts a box of the data on a back end, within its `room`.
+    /// Puts a box of the data on a back end, within its `room`. A sparse array is taken whole.
     pub(crate) fn load_box(
         backend: &'a dyn Backend,
         source: &Source<'a>,
@@ -107,6 +107,9 @@ impl<'a> Array<'a> {
         Layout { storage, limit, may_be_thin }: Layout,
         room: &Room,
     ) -> Result<Self> {
+        if source.data().sparse().is_some() {
+            return Self::of_sparse_source(backend, source);
+        }
         let (real, on_gpu) = (backend.real(), backend.device() == Device::Gpu);
         let (bytes, limit) = (real.bytes(), limit.min(backend.block_limit()));
         let stored = if let Storage::Packed(kind) = storage { kind } else { real };

@@ -12,6 +12,7 @@ mod pass;
 mod residual;
 mod room;
 mod shard;
+mod sparse;
 mod tree;
 
 use ndarray::{ArrayD, ArrayView, Dimension, Slice};
@@ -32,9 +33,9 @@ pub(crate) use tree::{Partials, Sweeps};
 
 use super::{Backend, Block, Device, Kind, block};
 use crate::Result;
-use crate::data::{Data, Element, Region, Source, in_rounds};
+use crate::data::{Data, Element, Region, Source, cell_count, in_rounds};
 
-/// A dense array on a back end. It may be larger than any block of that back end.
+/// A dense or sparse array on a back end. It may be larger than any block of that back end.
 ///
 /// Factors and results other than those of [`unfold`](Self::unfold) and
 /// [`khatri_rao`](Self::khatri_rao) must each fit one block.
@@ -45,6 +46,8 @@ pub struct Array<'a> {
     stream: Option<Stream<'a>>,
     /// Other devices or processes, which hold a slab each.
     shards: Option<Box<dyn Shards + 'a>>,
+    /// The entries of a sparse array, which has no boxes.
+    listed: Option<sparse::Listed<'a>>,
     _lease: Option<Lease>,
 }
 
@@ -66,7 +69,7 @@ enum Cells<'a> {
 
 impl<'a> Array<'a> {
     fn of_slabs(backend: &'a dyn Backend, shape: Vec<usize>, slabs: Vec<Slab<'a>>) -> Self {
-        Self { backend, shape, slabs, stream: None, shards: None, _lease: None }
+        Self { backend, shape, slabs, stream: None, shards: None, listed: None, _lease: None }
     }
 
     /// Puts an array on a back end. On the host, a view in C order and in the back end's
@@ -122,9 +125,9 @@ impl<'a> Array<'a> {
         &self.shape
     }
 
-    /// The number of cells.
+    /// The number of cells, or `usize::MAX` if they are more.
     pub fn cells(&self) -> usize {
-        self.shape.iter().product()
+        cell_count(&self.shape)
     }
 
     /// The number of pieces that the array is held in.
@@ -134,7 +137,7 @@ impl<'a> Array<'a> {
 
     /// The cells on the host.
     pub fn to_ndarray(&self) -> Result<ArrayD<f64>> {
-        if self.is_sharded() {
+        if self.is_sharded() || self.is_sparse() {
             return self.backend.read(&self.gather(0, &Vec::from_iter(0..self.shape[0]))?);
         }
         let mut array = ArrayD::zeros(self.shape());
@@ -173,7 +176,7 @@ impl<'a> Array<'a> {
             }
             _ => None,
         });
-        let slabs = slabs.collect::<Option<_>>()?;
+        let slabs = slabs.collect::<Option<_>>().filter(|_| !self.is_sparse())?;
         Some(Array::of_slabs(self.backend, self.shape.clone(), slabs))
     }
 
@@ -207,6 +210,9 @@ impl<'a> Array<'a> {
         kernels: impl Fn(&Region, &Block<'_>) -> Result<T> + Sync,
         mut collect: impl FnMut(&Region, T) -> Result<()>,
     ) -> Result<()> {
+        if self.is_sparse() {
+            return Err(sparse::dense_only());
+        }
         let most = self.stream.as_ref().map_or(usize::MAX, |stream| stream.at_once);
         let at_once = match self.slabs[self.slabs.len() - 1].cells {
             Cells::Resident(_) => 1,
@@ -261,7 +267,9 @@ impl<'a> Array<'a> {
 
     /// The sum of the slabs' terms.
     fn sum(&self, pass: &Pass<'_>) -> Result<Block<'static>> {
-        if let Some(block) = self.as_block() {
+        if let Some(listed) = &self.listed {
+            return listed.answer(pass);
+        } else if let Some(block) = self.as_block() {
             return Ok(pass.on_block(self.backend, block)?.remove(0));
         }
         let shape = pass.place(&Region::whole(&self.shape)).shape;

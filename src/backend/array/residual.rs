@@ -29,7 +29,11 @@ pub enum Decomposition<'a> {
 impl Array<'_> {
     /// The sum of squared residuals.
     pub fn loss(&self, model: Decomposition<'_>) -> Result<f64> {
-        self.total(&Pass::Loss(Model::checked(model, &self.shape)?))
+        let model = Model::checked(model, &self.shape)?;
+        match &self.listed {
+            Some(listed) => listed.loss(&model),
+            None => self.total(&Pass::Loss(model)),
+        }
     }
 
     /// The sum in f64 of all that a pass gives.
@@ -57,11 +61,23 @@ impl Array<'_> {
     pub fn residual(&self, mode: usize, model: Decomposition<'_>) -> Result<Vec<f64>> {
         let model = Model::checked(model, &self.shape)?;
         check::fold(&self.shape, mode)?;
+        if let Some(listed) = &self.listed {
+            return Ok(listed
+                .residual(mode, &model)?
+                .into_iter()
+                .map(|own| own.max(0.0))
+                .collect());
+        }
         self.backend.download(&[&self.sum(&Pass::Residual { mode, model })?])?[0].to_vec()
     }
 
     /// The sum of squares of each element of `mode`.
     pub fn squares(&self, mode: usize) -> Result<Vec<f64>> {
+        if let Some(listed) = &self.listed {
+            return check::fold(&self.shape, mode)
+                .and_then(|_| listed.squares(mode))
+                .map(Vec::from);
+        }
         let zeros =
             self.shape.iter().map(|&size| self.backend.zeros(self.backend.real(), &[size, 1]));
         let zeros = zeros.collect::<Result<Vec<_>>>()?;
@@ -72,9 +88,9 @@ impl Array<'_> {
 /// A [`Decomposition`] as a pass holds it.
 #[derive(Serialize, Deserialize)]
 pub struct Model<'a> {
-    operands: Vec<Operand<'a>>,
+    pub(super) operands: Vec<Operand<'a>>,
     /// Unless it is diagonal.
-    core: Option<Block<'a>>,
+    pub(super) core: Option<Block<'a>>,
 }
 
 impl<'a> Model<'a> {

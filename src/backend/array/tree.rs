@@ -85,6 +85,10 @@ impl Sweeps {
     /// The axes to multiply by before updating `axis`, or none for a pass that serves it alone;
     /// the time of that pass; and the updates that it serves.
     fn leg(&self, data: &Array<'_>, axis: usize) -> (Option<Range<usize>>, f64, usize) {
+        // A partial product of a sparse array would be dense.
+        if data.is_sparse() {
+            return (None, 1.0, 1);
+        }
         let (modes, cells) = (self.columns.len(), data.cells() as f64);
         let others = (0..modes).filter(|&other| other != axis);
         let mut best = (None, self.pass(data, others).map_or(1.0, |pass| pass.0), 1);

@@ -37,24 +37,17 @@ pub fn run(gpu: &Gpu, factors: &[&Block<'_>]) -> Result<Block<'static>> {
     Ok(product)
 }
 
-/// The factors in one buffer, as `shaders/shared/operand_khatri_rao.wgsl` takes them. A binding
-/// for each would pass the eight that every adapter has.
+/// The factors in one buffer, as `shaders/shared/operand_khatri_rao.wgsl` takes them.
 pub fn pack(
     gpu: &Gpu,
     factors: &[&Block<'_>],
     mut params: Params,
 ) -> Result<(Block<'static>, Params)> {
-    let packed = gpu.output(&[factors.iter().map(|factor| factor.cells()).sum()])?;
-    let (mut start, bytes) = (0, gpu.real.bytes());
-    for (index, factor) in factors.iter().rev().enumerate() {
-        factor.expect(gpu.real)?;
-        gpu.copy(
-            (gpu.buffer(factor)?, 0),
-            (gpu.buffer(&packed)?, start * bytes),
-            factor.cells() * bytes,
-        );
-        (params.extents[index], params.starts[index]) = (factor.shape()[0] as u32, start as u32);
-        start += factor.cells();
+    factors.iter().try_for_each(|factor| factor.expect(gpu.real))?;
+    let fastest_first: Vec<_> = factors.iter().rev().copied().collect();
+    let (packed, starts) = gpu.pack(gpu.real, &fastest_first)?;
+    for (index, (factor, start)) in fastest_first.iter().zip(starts).enumerate() {
+        (params.extents[index], params.starts[index]) = (factor.shape()[0] as u32, start);
     }
     Ok((packed, Params { count: factors.len() as u32, operand_after: 1, ..params }))
 }

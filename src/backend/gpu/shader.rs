@@ -50,7 +50,11 @@ shaders! {
     RESIDUAL_KHATRI_RAO = "residual" ["data", "tile", "cells", "operand_khatri_rao", "patch"] [1, 2, 3, 4, 5] -> 1;
     RESIDUAL_STORED = "residual" ["data", "tile", "cells", "operand_stored", "patch"] [1, 2, 3, 4, 5] -> 1;
     ROW_SOLVE = "row_solve" ["data", "tile", "cells", "operand_stored", "tile_product", "reduce"] [1, 2, 3, 4] -> 2;
+    SPARSE_COMPRESS = "sparse_compress" ["pieces", "entries"] [1, 2, 3, 4, 5] -> 1;
+    SPARSE_GRAM = "sparse_gram" ["pieces", "entries"] [1, 2, 3, 4, 5, 6] -> 1;
+    SPARSE_MTTKRP = "sparse_mttkrp" ["pieces", "entries"] [1, 2, 3, 4, 5] -> 1;
     SUM_PARTS = "sum_parts" ["reduce"] [1] -> 1;
+    SUM_PIECES = "sum_pieces" ["pieces"] [1, 2] -> 1;
     UNFOLD = "unfold" ["data", "tile", "cells", "patch"] [1, 2] -> 1;
 }
 

@@ -35,6 +35,25 @@ impl Gpu {
         blocks.iter().chain(&x).try_for_each(|block| block.expect(self.real))
     }
 
+    /// The blocks one after another, and where each begins. A binding for each would pass the eight
+    /// that every adapter has.
+    pub(super) fn pack(
+        &self,
+        kind: Kind,
+        blocks: &[&Block<'_>],
+    ) -> Result<(Block<'static>, Vec<u32>)> {
+        let cells: usize = blocks.iter().map(|block| block.cells()).sum();
+        let packed = allocate(self, kind, &[cells.max(1)], false)?;
+        let (mut starts, mut start, bytes) = (Vec::new(), 0, kind.bytes());
+        for block in blocks {
+            let target = (self.buffer(&packed)?, start * bytes);
+            self.copy((self.buffer(block)?, 0), target, block.cells() * bytes);
+            starts.push(start as u32);
+            start += block.cells();
+        }
+        Ok((packed, starts))
+    }
+
     /// A block for a shader to fill.
     pub(super) fn output(&self, shape: &[usize]) -> Result<Block<'static>> {
         allocate(self, self.real, shape, false)

@@ -15,6 +15,9 @@ mod mttkrp;
 mod nearest_centre;
 mod residual;
 mod row_solve;
+mod sparse_compress;
+mod sparse_gram;
+mod sparse_mttkrp;
 mod unfold;
 
 use super::forward::forward_kernels;

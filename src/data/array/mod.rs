@@ -1,19 +1,22 @@
-//! A dense array of any element type and memory order, borrowed as it is.
+//! An array as a fit takes it: dense, of any type and order and borrowed as it is, or sparse.
 
 mod bytes;
 mod elsewhere;
+mod sparse;
 mod weights;
 
 use std::borrow::Cow;
 
 use ndarray::{ArrayBase, ArrayD, ArrayView, ArrayViewD, Dimension};
 
+pub(crate) use sparse::DENSE_CELLS;
+
 use super::cells::{Cells, Picked};
-use super::{Chunks, Dropped, Element, ModeNames, Real, same_type};
+use super::{Chunks, Dropped, Element, ModeNames, Real, Sparse, cell_count, same_type};
 use crate::Result;
 
-/// A dense array that a model can be fitted to. Any ndarray view converts into one. NaN is a
-/// missing cell.
+/// An array that a model can be fitted to. Any ndarray view converts into one, and so does a
+/// [`Sparse`]. NaN is a missing cell.
 ///
 /// A view that is contiguous in some order of its modes is never copied: a Fortran-ordered
 /// array is the same cells with the modes reversed. Inside the crate, an *axis* is a mode's
@@ -34,6 +37,7 @@ pub struct Data<'a> {
     /// For cells that are mapped from a file: the same, read from it.
     unmapped: Option<Box<dyn Cells>>,
     chunks: Option<Chunks<'a>>,
+    sparse: Option<Sparse>,
 }
 
 impl<'a> Data<'a> {
@@ -49,6 +53,7 @@ impl<'a> Data<'a> {
             origin,
             unmapped,
             chunks,
+            sparse: None,
         }
     }
 
@@ -63,15 +68,17 @@ impl<'a> Data<'a> {
 
     /// A view without some elements. A mode that loses any names the rest, if only by their old
     /// numbers.
-    pub(crate) fn without(&self, dropped: &Dropped) -> Data<'_> {
+    pub(crate) fn without(&self, dropped: &Dropped) -> Result<Data<'_>> {
         let (shape, by_axis) = (self.shape(), self.by_axis(dropped.to_vec()));
-        let pick = |cells| Box::new(Picked::new(cells, &self.extents, &by_axis)) as Box<dyn Cells>;
+        // A sparse array has no cells to pick from.
+        let picked = if self.sparse.is_some() { &[] } else { &*by_axis };
+        let pick = |cells| Box::new(Picked::new(cells, &self.extents, picked)) as Box<dyn Cells>;
         let names =
             (self.names.is_some() || dropped.iter().any(|list| !list.is_empty())).then(|| {
                 let names = ModeNames::or_none(self.names(), shape.len()).into_iter().enumerate();
                 names.map(|(mode, names)| names.without(shape[mode], &dropped[mode])).collect()
             });
-        Data {
+        Ok(Data {
             extents: self
                 .extents
                 .iter()
@@ -86,7 +93,8 @@ impl<'a> Data<'a> {
             origin: self.origin.clone(),
             unmapped: None,
             chunks: self.chunks.as_ref().map(|chunks| chunks.without(dropped)),
-        }
+            sparse: self.sparse.as_ref().map(|sparse| sparse.without(dropped)).transpose()?,
+        })
     }
 
     /// The greatest weight, if there are weights.
@@ -105,7 +113,11 @@ impl<'a> Data<'a> {
         for place in index.iter_mut().rev() {
             (*place, offset) = (offset % *place, offset / *place);
         }
-        let mut index = self.by_mode(index);
+        self.in_users_array(self.by_mode(index))
+    }
+
+    /// The place in the user's array of the cell at `index`.
+    pub(super) fn in_users_array(&self, mut index: Vec<usize>) -> Vec<usize> {
         for (place, dropped) in index.iter_mut().zip(&self.dropped) {
             dropped.iter().for_each(|&gap| *place += usize::from(gap <= *place));
         }
@@ -126,10 +138,13 @@ impl<'a> Data<'a> {
     }
 
     /// A copy of the cells as f64.
-    pub fn to_ndarray(&self) -> ArrayD<f64> {
+    pub fn to_ndarray(&self) -> Result<ArrayD<f64>> {
+        if let Some(sparse) = &self.sparse {
+            return sparse.to_ndarray();
+        }
         let mut array = ArrayD::zeros(self.extents.clone());
         self.read(0, array.as_slice_mut().expect("a new array is contiguous"));
-        self.array_by_mode(array)
+        Ok(self.array_by_mode(array))
     }
 
     pub(crate) fn extents(&self) -> &[usize] {
@@ -137,7 +152,7 @@ impl<'a> Data<'a> {
     }
 
     pub(crate) fn cell_count(&self) -> usize {
-        self.extents.iter().product()
+        cell_count(&self.extents)
     }
 
     pub(crate) fn cell_bytes(&self) -> usize {

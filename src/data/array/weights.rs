@@ -16,6 +16,11 @@ impl<'a> Data<'a> {
     /// missing, whatever it holds. The weights are copied only if their memory order is another.
     pub fn with_weights(self, weights: impl Into<Data<'a>>) -> Result<Self> {
         let weights = if self.is_streamed() { weights.into().streamed() } else { weights.into() };
+        if self.sparse.is_some() || weights.sparse.is_some() {
+            let [data, weights] =
+                [self, weights].map(|array| array.dense("--weights", "leave them out"));
+            return data?.with_weights(weights?);
+        }
         if weights.shape() != self.shape() {
             let [theirs, ours] = [&weights, &self].map(|array| describe_shape(&array.shape()));
             return Err(Error::Input(format!(
@@ -32,7 +37,7 @@ impl<'a> Data<'a> {
                     .into(),
             ));
         } else {
-            let copy = weights.to_ndarray().permuted_axes(self.modes.clone());
+            let copy = weights.to_ndarray()?.permuted_axes(self.modes.clone());
             let cells = Box::new(copy.iter().copied().collect::<Cow<'_, [f64]>>());
             Self::new(self.extents.clone(), self.modes.clone(), cells)
         };

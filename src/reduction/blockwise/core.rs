@@ -11,7 +11,7 @@ use ndarray::{Array2, ArrayD, Axis, Dimension, IxDyn};
 
 use super::{Blockwise, State};
 use crate::Result;
-use crate::reduction::grams::{Gram, squares, weighted_core};
+use crate::grams::{Gram, squares, weighted_core};
 use crate::reduction::solve::{Equations, Own, Rules, pair};
 use crate::reduction::state::factors;
 use crate::reduction::{Constraints, Core, Entry, Mode, Spec};
@@ -140,7 +140,7 @@ impl Blockwise<'_> {
             return self.carrier().is_some();
         }
         let sizes = self.spec.core_sizes(self.task.data.shape());
-        let cells: usize = sizes.iter().product();
+        let cells = crate::data::cell_count(&sizes);
         self.fitted_axes().into_iter().any(|axis| {
             self.spec.is_rotatable(axis)
                 && self.spec.sharing(axis).len() == 1

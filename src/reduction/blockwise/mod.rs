@@ -22,14 +22,14 @@ pub use penalty::penalties;
 use state::State;
 
 use super::diagnosis::RUNAWAY;
-use super::grams::squares;
 use super::rebuild::Fitted;
 use super::solve::{Equations, Rules, Step};
 use super::state::{Part, Solution, Strategy, Task, factors, keep_every_cluster};
 use super::{Constraints, Known, Spec, site};
 use crate::backend::{Decomposition, Partials};
 use crate::codec::{decode, encode};
-use crate::data::Source;
+use crate::data::{Source, total_cells};
+use crate::grams::squares;
 use crate::random::Generator;
 use crate::search::{Monitor, Place, Problem};
 use crate::{Error, Result, memory};
@@ -274,7 +274,8 @@ impl Problem for Blockwise<'_> {
     }
 
     fn has_run_away(&self, state: &State) -> bool {
-        let size = || (squares(&state.core, &state.grams) / self.task.data.cells() as f64).sqrt();
+        let size =
+            || (squares(&state.core, &state.grams) / total_cells(self.task.data.shape())).sqrt();
         self.weighted.is_some() && size() > RUNAWAY * self.root_mean_square
     }
 

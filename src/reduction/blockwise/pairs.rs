@@ -21,7 +21,8 @@ use crate::{Result, memory};
 /// A band may hold this many cells of pairs, however small the data.
 const BAND_CELLS: usize = 1 << 19;
 
-/// The weights in bands along one axis, for each of which the pairs take little memory.
+/// The weights in bands along one axis, for each of which the pairs take little memory. Those of a
+/// sparse array are one band.
 pub struct Weights<'a> {
     axis: usize,
     bands: Vec<(Range<usize>, Array<'a>)>,
@@ -43,13 +44,13 @@ pub fn load<'a>(site: &'a Site, source: &Source<'a>, region: Region) -> Result<A
     site.load_box(&source.view(View::Weights), region, &storage.into())
 }
 
-/// About the cells that pairs take: those of each mode but the one in bands, and of the core.
-pub fn pair_cells(spec: &Spec, shape: &[usize]) -> f64 {
+/// About the cells that pairs take: those of the core, and of each mode but one that is `banded`.
+pub fn pair_cells(spec: &Spec, shape: &[usize], banded: bool) -> f64 {
     let sizes = spec.core_sizes(shape);
     let components = (0..shape.len()).filter(|&axis| spec.modes[axis].is_components());
     let cells = components.map(|axis| shape[axis] as f64 * pair(sizes[axis], 0) as f64);
     let core = if spec.is_diagonal() { 0.0 } else { Layout::new(spec, &sizes).pair_cells() };
-    3.0 * (cells.clone().sum::<f64>() - cells.fold(0.0, f64::max) + core)
+    3.0 * (cells.clone().sum::<f64>() - cells.filter(|_| banded).fold(0.0, f64::max) + core)
 }
 
 impl<'a> Weights<'a> {
@@ -60,8 +61,8 @@ impl<'a> Weights<'a> {
         let components = (0..sizes.len()).filter(|&axis| spec.modes[axis].is_components());
         let axis = components.max_by_key(cells).unwrap_or(0);
         let budget = (whole.cells() / 64).max(BAND_CELLS).min(site.room.product.max(1));
-        let count =
-            if spec.modes[axis].is_components() { cells(&axis).div_ceil(budget) } else { 1 };
+        let banded = spec.modes[axis].is_components() && source.data().sparse().is_none();
+        let count = if banded { cells(&axis).div_ceil(budget) } else { 1 };
         let (size, height) = (whole.shape[axis], whole.shape[axis].div_ceil(count));
         let band = |first: usize| {
             let rows = first..size.min(first + height);

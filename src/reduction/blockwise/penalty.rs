@@ -13,7 +13,7 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2, ArrayD, ArrayView1};
 
 use super::{Blockwise, State};
-use crate::reduction::grams::{Gram, profile_gram};
+use crate::grams::{Gram, profile_gram};
 use crate::reduction::solve::{Rules, differences};
 use crate::reduction::{Constraints, Reduced, Spec};
 use crate::{Result, linalg};

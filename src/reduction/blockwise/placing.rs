@@ -8,8 +8,8 @@ use super::state::labels;
 use super::{Blockwise, State};
 use crate::Result;
 use crate::data::with_size;
+use crate::grams::profile_gram;
 use crate::reduction::diagnosis::NULL_COMPONENT;
-use crate::reduction::grams::profile_gram;
 use crate::reduction::solve::{Equations, Rules};
 use crate::reduction::{Constraints, Entry, Mode, Reduced};
 

@@ -11,8 +11,8 @@ use ndarray::{Array1, Array2, ArrayD};
 use super::{Blockwise, State};
 use crate::Result;
 use crate::backend::Partials;
-use crate::backend::{Array, Factor, expand_block};
-use crate::reduction::grams::profile_gram;
+use crate::backend::{Array, Factor};
+use crate::grams::profile_gram;
 use crate::reduction::solve::{Equations, Own};
 use crate::reduction::state::factors;
 
@@ -29,16 +29,7 @@ pub fn contract(
         let matrices = others.iter().filter_map(|factor| factor.rows()).collect::<Vec<_>>();
         return Ok(times_weights(backend.read_matrix(&array.mttkrp(axis, &matrices)?)?, core));
     }
-    // Either the data shrink to meet the core, or the core grows to meet the data.
-    let (size, columns) = (array.shape()[axis], core.shape()[axis]);
-    let shrink = core.len() / columns * size < (array.cells() / size * columns).min(array.cells());
-    let core = backend.write(core.view())?;
-    let product = if shrink {
-        backend.gram(&array.compress(&others)?, &core, axis)?
-    } else {
-        array.gram_with(&expand_block(backend, core, &others)?, axis)?
-    };
-    backend.read_matrix(&product)
+    backend.read_matrix(&array.contract(axis, factors, &backend.write(core.view())?)?)
 }
 
 fn times_weights(mut matrix: Array2<f64>, weights: &ArrayD<f64>) -> Array2<f64> {

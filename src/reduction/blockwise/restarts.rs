@@ -10,8 +10,8 @@ use super::starts::random_factor;
 use super::state::labels;
 use super::{Blockwise, State};
 use crate::Result;
+use crate::grams::profile_gram;
 use crate::random::{Generator, generator, weighted};
-use crate::reduction::grams::profile_gram;
 use crate::reduction::state::count;
 use crate::reduction::{Core, Reduced, UNASSIGNED};
 

@@ -6,6 +6,7 @@ use rand::seq::SliceRandom;
 
 use super::{Blockwise, State};
 use crate::Result;
+use crate::data::total_cells;
 use crate::random::{Generator, normal};
 use crate::reduction::solve::Rules;
 use crate::reduction::state::{Part, Solution, Task};
@@ -130,7 +131,7 @@ impl Blockwise<'_> {
     /// a thousand times smaller, since one strong ridge leads every start the same way.
     fn ease_in(&self, mut state: State, mildness: f64) -> Result<State> {
         let cells = self.task.squares / self.root_mean_square.powi(2);
-        let observed = cells / self.task.data.cells() as f64;
+        let observed = cells / total_cells(self.task.data.shape());
         let scarce =
             observed < 0.5 && cells < SCARCE * self.spec.parameter_cells(self.task.data.shape());
         let Some(axis) = self.carrier().filter(|&axis| scarce && !self.spec.constraints[axis].span)

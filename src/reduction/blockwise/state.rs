@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayD, Axis};
 
 use super::Blockwise;
 use crate::backend::{Backend, Block, Cpu};
-use crate::reduction::grams::Gram;
+use crate::grams::Gram;
 use crate::reduction::rowwise::Relaxation;
 use crate::reduction::state::{Part, Partition};
 use crate::reduction::{Core, Mode, Reduced, Repairs, Spec, UNASSIGNED};

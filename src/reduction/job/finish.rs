@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const F32_LOSS: f64 = 1e-3;
 /// Below this share, f32 cannot tell which start is the best, and all run again in f64.
 const F32_RANKING: f64 = 1e-9;
-/// Likewise for a search on data in f16.
+/// Likewise for a search on data in f16, or on a sparse array, whose loss cancels.
 const F16_RANKING: f64 = 1e-5;
 
 impl Job<'_> {
@@ -52,6 +52,9 @@ impl Job<'_> {
         let mut effort =
             self.settings.effort(&self.modes, self.blockwise, self.cells(), backend.device());
         effort.parallel &= site.is_single() && !site.room.is_tight;
+        if self.is_sparse_svd() {
+            effort.tolerance = effort.tolerance.powf(1.5);
+        }
         let given = self.settings.given.as_ref().map(|model| self.solution_of(model));
         let (mut outcome, squares) = self.search("search", site, exact, effort, given)?;
         let ((device, device_name), log) = (site.device(), site.log().clone());
@@ -72,12 +75,16 @@ impl Job<'_> {
             && winner.loss > F32_LOSS * squares
             && winner.state.repairs.regularised_solves == 0;
         let rough = self.settings.precision == Precision::Auto && backend.real() == Kind::F32;
+        // A model of a compression is not finished on the data.
+        let trusted = trusted || !self.settings.compress.is_empty();
         if !rough || trusted || !winner.stop.converged() || outcome.interrupted {
             return Ok((outcome, summary));
         }
         let (spent, repairs) = (winner.iterations, winner.state.repairs);
         let given = Some(winner.state.clone());
-        if winner.loss < squares * if halved { F16_RANKING } else { F32_RANKING } {
+        if winner.loss
+            < squares * if halved || self.is_sparse() { F16_RANKING } else { F32_RANKING }
+        {
             // The winner takes the place of the first start.
             let (again, _) = self.search("again", exact.site, exact, effort, given)?;
             summary.finishing_iterations = again.winner.iterations;

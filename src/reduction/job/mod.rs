@@ -60,9 +60,11 @@ impl<'a> Job<'a> {
             (source.data().axes(), source.data().by_axis(settings.spec.modes.clone()));
         for (mode, &axis) in order.iter().enumerate() {
             if let Mode::Partition(clusters) = modes[axis] {
-                let distinct = distinct_elements(source.extents(), (axis, clusters), |region| {
-                    site::cells(source, region)
-                })?;
+                let read = |region: &_| site::cells(source, region);
+                let distinct = match source.sparse() {
+                    Some(sparse) => sparse.distinct_elements(axis),
+                    None => distinct_elements(source.extents(), (axis, clusters), read)?,
+                };
                 if distinct < clusters {
                     return Err(Error::TooFewDistinct { mode, distinct, clusters });
                 }
@@ -84,13 +86,29 @@ impl<'a> Job<'a> {
         if settings.precision == Precision::F32 && is_beyond_f32(spec, survey) {
             return Err(Error::Usage("a binary core fixes the data's unit, which f32 cannot hold here; use --precision f64".into()));
         }
+        if blockwise && !settings.compress.is_empty() {
+            return Err(Error::Usage(
+                "--compress takes no missing cells, weights or constraints, which the core would not keep; leave it out".into(),
+            ));
+        }
         let known = settings.known.by_axis(data, spec)?;
-        let spec = spec.by_axis(data).with_penalties_times(survey.mean_weight(data.cell_count()));
+        let spec = spec.by_axis(data).with_penalties_times(survey.mean_weight(data));
         Ok(Self { settings, source, survey, session, spec, known, blockwise, modes, order })
     }
 
+    /// See [`Data::bulk`](crate::Data::bulk).
     fn cells(&self) -> usize {
-        self.source.data().cell_count()
+        self.source.data().bulk()
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.source.data().sparse().is_some()
+    }
+
+    /// Whether the fit is the SVD of a sparse matrix, whose vectors settle long after its loss.
+    fn is_sparse_svd(&self) -> bool {
+        let reduced: Vec<_> = self.modes.iter().filter(|&&mode| mode != Mode::Full).collect();
+        self.is_sparse() && !self.blockwise && matches!(reduced[..], [Mode::Components(_)])
     }
 
     /// What to keep of the data for sweeps at this site.
@@ -154,10 +172,12 @@ impl<'a> Job<'a> {
             columns: self.modes.iter().filter_map(|mode| mode.rank()).max().unwrap_or(1),
             stays_in_f64: is_f64 && !self.repays_a_copy(),
             needs_f64: self.spec.factorial
+                || self.is_sparse_svd()
                 || is_beyond_f32(&self.spec, self.survey)
                 || (spread.removable.is_none()
                     && spread.squares < F32_VARIATION * self.survey.squares()),
             may_halve: precision == Precision::Auto
+                && !self.is_sparse()
                 && self.spec.core != Core::Binary
                 && self.has_many_passes(),
             in_chunks: data.chunks().is_some(),

@@ -4,17 +4,19 @@ use super::{Exact, Job};
 use crate::Result;
 use crate::backend::{Kind, Storage};
 use crate::codec::digest;
-use crate::data::Source;
+use crate::data::{DENSE_CELLS, Source};
 use crate::reduction::blockwise::{Blockwise, Weights};
 use crate::reduction::concentrated::Concentrated;
 use crate::reduction::factorial::Factorial;
 use crate::reduction::site::Site;
 use crate::reduction::state::{Solution, Strategy, Task};
-use crate::reduction::{Core, Session, compression};
+use crate::reduction::{Core, Session, Start, compression};
 use crate::search::{Effort, Outcome, Search};
 
 /// Where memory is short or the data are far away, a start takes at most so many cells from them.
 const START_CELLS: usize = 1 << 21;
+/// A sparse array's loss is blurred by up to so many roundings of its sum of squares.
+const SPARSE_ROUNDINGS: f64 = 64.0;
 
 impl Job<'_> {
     /// Runs the starts at one site. Also returns the sum of squares that they worked on.
@@ -73,11 +75,13 @@ impl Job<'_> {
             tree_budget: room.tree,
             start_budget: if room.is_tight || !site.is_single() {
                 START_CELLS.min(room.product)
+            } else if self.is_sparse() {
+                START_CELLS
             } else {
                 usize::MAX
             },
             discarded: 0.0,
-            start: self.settings.start,
+            start: self.start(),
             given: given.as_slice(),
         };
         let Session { monitor, journal, executor, .. } = *self.session;
@@ -91,6 +95,9 @@ impl Job<'_> {
             *core *= unit;
             means.into_iter().for_each(|means| *core += means);
         }
+        if self.is_sparse() {
+            outcome.resolution = outcome.resolution.max(SPARSE_ROUNDINGS * epsilon * task.squares);
+        }
         outcome
             .start_losses
             .iter_mut()
@@ -98,6 +105,16 @@ impl Job<'_> {
             .chain(&mut outcome.winner.state.loss)
             .for_each(|loss| *loss *= unit * unit);
         Ok((outcome, squares))
+    }
+
+    /// Singular vectors of a large sparse array would cost more than the CP fit that they start.
+    fn start(&self) -> Start {
+        let data = self.source.data();
+        let large = self.is_sparse() && self.modes.len() > 2 && data.cell_count() > DENSE_CELLS;
+        match self.settings.start {
+            Start::Auto if large && self.spec.is_diagonal() => Start::Random,
+            start => start,
+        }
     }
 
     /// Picks the strategy. The task's data are in this `unit`.
@@ -113,6 +130,9 @@ impl Job<'_> {
             let root_mean_square = survey.root_mean_square() / unit;
             Blockwise { task, spec, known, weighted, root_mean_square, monitor: search.monitor }
                 .solve(search)
+        } else if !self.settings.compress.is_empty() {
+            let ranks = self.settings.compress.iter().copied().cycle().take(self.modes.len());
+            compression::solve_on_core(task, search, &self.source.data().by_axis(ranks.collect()))
         } else if spec.is_diagonal() {
             compression::solve(task, search)
         } else {

@@ -27,6 +27,8 @@ pub struct Batch {
 pub fn width(task: Task<'_>, rank: usize, starts: usize, parallel: bool) -> usize {
     let columns = match task.backend().device() {
         _ if !task.modes.iter().all(|mode| mode.is_components()) => 1,
+        // More columns of a sparse array's factors would only crowd the cache.
+        _ if task.data.is_sparse() && !parallel => THREAD_COLUMNS * 2,
         _ if parallel => return (THREAD_COLUMNS / rank).max(1),
         Device::Gpu => GPU_COLUMNS,
         _ => CPU_COLUMNS,

@@ -121,7 +121,11 @@ impl Placement<'_> {
     fn on_gpus(self, first: Gpu) -> Result<Site> {
         let (real, room) = (first.real(), self.plan.on_gpu(&first, self.cells, 1.0)?);
         let fits = room.spare() >= self.cells * real.bytes();
-        let wanted = if fits { self.cells / SHARED_CELLS } else { usize::MAX };
+        let wanted = match self.plan.is_sparse() {
+            true => 1,
+            false if fits => self.cells / SHARED_CELLS,
+            false => usize::MAX,
+        };
         let mut gpus = match self.gpus {
             [] if wanted > 1 => first.siblings().into_iter().take(wanted - 1).collect(),
             [] => Vec::new(),
@@ -150,7 +154,7 @@ impl Placement<'_> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let crossing = site.streamed_bytes(self.cells) as f64 / self.cells as f64 / BUS;
         // From a disk, the host would wait for every slab too.
-        !self.plan.streams
+        !(self.plan.streams || self.plan.is_sparse())
             && cpu_seconds(if self.stays_in_f64 { 8 } else { 4 }, self.columns, cores) < crossing
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Backend, Gpu, Room};
-use crate::data::Data;
+use crate::data::{Data, Sparse};
 use crate::reduction::{Mode, Settings, blockwise};
 use crate::{Error, Result, memory};
 
@@ -22,6 +22,8 @@ pub struct Plan {
     need: usize,
     /// Likewise with missing cells or weights.
     uneven_need: usize,
+    /// The bytes of a sparse array's sorted copies, which are never streamed.
+    listed: usize,
     /// The bytes that the host may spend beside those.
     host: usize,
     free: usize,
@@ -41,7 +43,8 @@ fn steady(bytes: usize) -> usize {
 }
 
 /// The cells that a fit holds however the data are cut.
-fn model_cells(settings: &Settings, shape: &[usize], blockwise: bool) -> f64 {
+fn model_cells(settings: &Settings, data: &Data<'_>, blockwise: bool) -> f64 {
+    let shape = &data.shape();
     let (spec, cells) = (&settings.spec, shape.iter().map(|&size| size as f64).product::<f64>());
     let reduced = || {
         spec.modes
@@ -66,7 +69,8 @@ fn model_cells(settings: &Settings, shape: &[usize], blockwise: bool) -> f64 {
         .filter_map(|&mode| shape.get(mode))
         .map(|&size| cells / size as f64)
         .sum();
-    model + 3.0 * (step + grand + means)
+    // A sparse array's steps keep to the budget, and its grand means are sparse.
+    model + 3.0 * (means + if data.sparse().is_some() { 0.0 } else { step + grand })
 }
 
 impl Plan {
@@ -78,15 +82,16 @@ impl Plan {
         weighted: bool,
         (cap, sharers): (Option<usize>, usize),
     ) -> Result<Self> {
-        let (shape, spec, cells) = (data.shape(), &settings.spec, data.cell_count());
+        let (shape, spec, cells) = (data.shape(), &settings.spec, data.bulk());
         let (bytes, blockwise) = (cells * data.cell_bytes(), !spec.is_unconstrained());
-        let uneven_need = (8.0
-            * (model_cells(settings, &shape, true) + blockwise::pair_cells(spec, &shape)))
-            as usize;
+        let listed = data.sparse().map_or(0, Sparse::sorted_bytes);
+        let uneven_need =
+            (8.0 * (model_cells(settings, data, true)
+                + blockwise::pair_cells(spec, &shape, listed == 0))) as usize;
         let need = if weighted {
             uneven_need
         } else {
-            (8.0 * model_cells(settings, &shape, blockwise)) as usize
+            (8.0 * model_cells(settings, data, blockwise)) as usize
         };
         // With less, the list of slabs would take as much as a few of them.
         let least = (12_800.0 * bytes as f64).sqrt() as usize;
@@ -108,8 +113,12 @@ impl Plan {
         };
         let widest =
             if reduced.clone().count() > 1 { reduced.map(share).fold(0.0, f64::max) } else { 0.0 };
-        Self { need, uneven_need, host: 0, free, mapped, cap, least, widest, streams }
+        Self { need, uneven_need, listed, host: 0, free, mapped, cap, least, widest, streams }
             .with_need(need)
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        self.listed > 0
     }
 
     /// The plan for data that turn out to have missing cells.
@@ -118,14 +127,22 @@ impl Plan {
     }
 
     fn with_need(self, need: usize) -> Result<Self> {
-        let (needed, limit) =
-            (need.saturating_add(self.least), self.free.min(self.cap.unwrap_or(self.free)));
+        let (needed, limit) = (
+            need.saturating_add(self.least + self.listed),
+            self.free.min(self.cap.unwrap_or(self.free)),
+        );
         if needed > limit {
             let capped = limit < self.free;
             return Err(Error::MemoryLimit { needed: needed as u64, limit: limit as u64, capped });
         }
-        let capped = self.cap.map_or(usize::MAX, |cap| (cap - need).saturating_sub(self.mapped));
-        Ok(Self { need, host: capped.min(steady(self.free - need)).max(self.least), ..self })
+        let capped = self
+            .cap
+            .map_or(usize::MAX, |cap| (cap - need).saturating_sub(self.mapped + self.listed));
+        Ok(Self {
+            need,
+            host: capped.min(steady(self.free - need - self.listed)).max(self.least),
+            ..self
+        })
     }
 
     /// The plan for a chunk that takes this `share` of a worker, which has so many bytes to spare.
@@ -147,7 +164,7 @@ impl Plan {
             .memory()
             .map_or(usize::MAX / 4, |bytes| (steady(bytes) as f64 * share) as usize);
         let (limit, need) =
-            (free.min(self.cap.unwrap_or(free)), self.need / 8 * gpu.real().bytes());
+            (free.min(self.cap.unwrap_or(free)), self.need / 8 * gpu.real().bytes() + self.listed);
         if need + self.least > limit {
             let (needed, limit) = ((need + self.least) as u64, limit as u64);
             let [needed, limit] = [needed, limit].map(indicatif::HumanBytes);

@@ -31,7 +31,7 @@ pub fn serve(
         (Some(weights), Some(heaviest)) => (cells.with_checked_weights(weights, heaviest), None),
         (weights, _) => (cells, weights),
     };
-    let data = data.without(&dropped);
+    let data = data.without(&dropped)?;
     let source = treatment.of(&data);
     let Some(holding) = holding else {
         while let Some(request) = mailbox.receive() {

@@ -2,8 +2,6 @@
 
 use ndarray::{Array1, Array2, ArrayD, Axis};
 
-use super::state::count;
-use super::{Mode, Reduced};
 use crate::linalg;
 
 /// AᵀA of one mode.
@@ -16,17 +14,6 @@ pub enum Gram {
 }
 
 impl Gram {
-    pub fn of(reduced: &Reduced, mode: Mode) -> Self {
-        match reduced {
-            Reduced::Full => Self::Identity,
-            Reduced::Components(factor) => Self::Matrix(factor.t().dot(factor)),
-            Reduced::Partition(labels) => {
-                let counts = count(labels, mode.rank().unwrap_or(0));
-                Self::Diagonal(counts.into_iter().map(|count| count as f64).collect())
-            }
-        }
-    }
-
     pub fn matrix(&self, size: usize) -> Array2<f64> {
         match self {
             Self::Identity => Array2::eye(size),
