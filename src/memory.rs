@@ -1,11 +1,18 @@
 //! Large buffers on the host, and how much room there is for them.
 
+use std::sync::{Mutex, PoisonError};
+
 use bytemuck::Zeroable;
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::{Error, Result};
 
 pub const HUGE_PAGE: usize = 2 << 20;
+/// The bytes of a cache line.
+pub const LINE: usize = 64;
+/// The cache that [`touch`] fetches into.
+pub const FIRST_LEVEL: bool = true;
+pub const SECOND_LEVEL: bool = false;
 
 /// A vector of zeros. A large one asks for huge pages, since faulting in small ones would take
 /// longer than most kernels take to fill it.
@@ -24,6 +31,11 @@ pub fn zeros<T: Zeroable>(length: usize) -> Vec<T> {
         }
     }
     cells
+}
+
+/// Exchanges the buffer that is kept for later.
+pub fn swap<T>(kept: &Mutex<Vec<T>>, cells: Vec<T>) -> Vec<T> {
+    std::mem::replace(&mut kept.lock().unwrap_or_else(PoisonError::into_inner), cells)
 }
 
 /// Refuses a job up front if the system would not grant `bytes`. No page is touched.
@@ -57,4 +69,31 @@ pub fn available() -> Option<usize> {
     let contained =
         limits.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
     (system.total_memory() > 0).then(|| system.available_memory().min(contained) as usize)
+}
+
+/// Requests the cache line at an address, which need not be valid.
+#[inline(always)]
+pub fn touch<const LEVEL: bool>(_address: *const u8) {
+    // SAFETY: a prefetch is a hint that never faults, and every x86-64 processor has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match LEVEL {
+            FIRST_LEVEL => _mm_prefetch::<_MM_HINT_T0>(_address.cast()),
+            SECOND_LEVEL => _mm_prefetch::<_MM_HINT_T1>(_address.cast()),
+        }
+    }
+    // SAFETY: likewise on every AArch64 processor.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        use std::arch::asm;
+        match LEVEL {
+            FIRST_LEVEL => {
+                asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly))
+            }
+            SECOND_LEVEL => {
+                asm!("prfm pldl2keep, [{}]", in(reg) _address, options(nostack, readonly))
+            }
+        }
+    }
 }

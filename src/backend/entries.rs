@@ -86,8 +86,6 @@ pub(super) struct Digit<'a> {
 /// The cells of a compressed row. See [`Entries`].
 pub(super) struct Fibre<'a> {
     pub digits: Vec<Digit<'a>>,
-    /// How many of them are full or partitioned.
-    keyed: usize,
     pub cells: usize,
     /// The neighbouring cells that one entry adds to.
     pub run: usize,
@@ -107,10 +105,6 @@ impl<'a> Fibre<'a> {
             cells = cells.saturating_mul(sizes[mode]);
         }
         let run = digits[..keyed.len()].last().map_or(cells, |digit| digit.stride);
-        Ok(Self { digits, keyed: keyed.len(), cells, run })
-    }
-
-    pub fn keyed(&self) -> &[Digit<'a>] {
-        &self.digits[..self.keyed]
+        Ok(Self { digits, cells, run })
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::factorial::Factorial;
 use super::one_mode::OneMode;
 use super::state::{Part, Solution, Strategy, Task, bases, factors};
-use super::{Mode, Reduced, Repairs, kmeans, lloyd, start, subspace};
+use super::{Mode, Reduced, Repairs, kmeans, lanczos, lloyd, start, subspace};
 use crate::Result;
 use crate::backend::{Decomposition, Partials};
 use crate::codec::{decode, encode};
@@ -32,12 +32,15 @@ pub struct State {
     solved: bool,
     /// The model's sum of squares, if the last step gave it.
     explained: Option<f64>,
+    /// For the SVD of a sparse array from no given start, where its random blocks come from.
+    random: Option<Generator>,
 }
 
 pub struct Batch {
     state: State,
     partials: Partials,
     lloyd: Option<lloyd::Memory>,
+    lanczos: Option<lanczos::Memory>,
 }
 
 /// `modes` without the longest mode that has as many components as the rest of the core has
@@ -73,7 +76,9 @@ impl Problem for Concentrated<'_> {
             _ if task.axes(|mode| mode != Mode::Full).len() == 1
                 && task.axes(Mode::is_partition).is_empty() =>
             {
-                start::parts(task, false, random)?
+                let parts = start::parts(task, false, random)?;
+                let random = task.data.is_sparse().then(|| random.clone());
+                return Ok(State { parts, random, ..State::default() });
             }
             _ => start::parts(task, start::is_rational(task, index), random)?,
         };
@@ -81,7 +86,9 @@ impl Problem for Concentrated<'_> {
     }
 
     fn join(&self, mut states: Vec<State>) -> Result<Batch> {
-        Ok(Batch { state: states.remove(0), partials: self.task.tree(None), lloyd: None })
+        let state = states.remove(0);
+        let lanczos = state.random.clone().map(lanczos::Memory::new);
+        Ok(Batch { state, partials: self.task.tree(None), lloyd: None, lanczos })
     }
 
     fn member(&self, batch: &Batch, _: usize) -> Result<State> {
@@ -89,22 +96,32 @@ impl Problem for Concentrated<'_> {
     }
 
     fn carry(&self, state: &State, to: Place) -> Result<State> {
-        Ok(State { parts: Part::carry_all(self.task.backend(), &state.parts, to)?, ..*state })
+        Ok(State {
+            parts: Part::carry_all(self.task.backend(), &state.parts, to)?,
+            ..state.clone()
+        })
     }
 
-    fn memo(&self, Batch { partials, lloyd, .. }: &Batch) -> Result<Vec<u8>> {
+    fn memo(&self, Batch { partials, lloyd, lanczos, .. }: &Batch) -> Result<Vec<u8>> {
         let lloyd = lloyd.as_ref().map(|memory| memory.carried(self.task.backend(), Place::Host));
-        encode(&(partials.recipe(), lloyd.transpose()?))
+        let lanczos = lanczos.as_ref().map(|own| own.carried(self.task.backend(), Place::Host));
+        encode(&(partials.recipe(), lloyd.transpose()?, lanczos.transpose()?))
     }
 
-    fn recall(&self, Batch { state, partials, lloyd }: &mut Batch, memo: &[u8]) -> Result<()> {
-        let (recipe, memory): (_, Option<lloyd::Memory>) = decode(memo)?;
+    fn recall(
+        &self,
+        Batch { state, partials, lloyd, lanczos }: &mut Batch,
+        memo: &[u8],
+    ) -> Result<()> {
+        let (recipe, memory, blocks): (_, Option<lloyd::Memory>, Option<lanczos::Memory>) =
+            decode(memo)?;
+        *lanczos = blocks.map(|own| own.carried(self.task.backend(), Place::Device)).transpose()?;
         *lloyd =
             memory.map(|memory| memory.carried(self.task.backend(), Place::Device)).transpose()?;
         partials.remake(self.task.data, recipe, &bases(&state.parts))
     }
 
-    fn sweep(&self, Batch { state, partials, lloyd }: &mut Batch) -> Result<Vec<f64>> {
+    fn sweep(&self, Batch { state, partials, lloyd, lanczos }: &mut Batch) -> Result<Vec<f64>> {
         let (task, mut decrease) = (&self.task, 0.0);
         let axes = task.axes(|mode| mode != Mode::Full && !state.solved);
         for &axis in &axes {
@@ -122,7 +139,10 @@ impl Problem for Concentrated<'_> {
             };
             let (part, gain, explained) = match &state.parts[axis] {
                 Part::Components(basis) => {
-                    let step = subspace::improve(task, &points, basis, axes.len() == 1)?;
+                    let step = match lanczos {
+                        Some(memory) => memory.sweep(&points, basis.shape()[1], task.squares)?,
+                        None => subspace::improve(task, &points, basis, axes.len() == 1)?,
+                    };
                     state.solved = step.optimal && axes.len() == 1;
                     (Part::Components(Arc::new(step.basis)), step.gain, Some(step.explained))
                 }

@@ -48,10 +48,13 @@ fn runaway(model: &Model) -> Option<String> {
     let cells: f64 = model.shape.iter().map(|&size| size as f64).product();
     let size = (!grams.is_empty()).then(|| (squares(&core, &grams) / cells).sqrt())?;
     let ratio = size / model.summary.root_mean_square;
+    // A ridge weighs on all cells, against the data's few.
+    let observed = model.summary.entries.map_or(1.0, |entries| entries as f64 / cells);
+    let ridge: f64 = format!("1e{}", observed.log10().ceil() - 3.0).parse().ok()?;
     (ratio > RUNAWAY).then(|| {
         format!(
             "the model is {ratio:.1e} times the size of the data, because it grows in the missing \
-             cells, where nothing holds it; add +ridge=0.001 to a mode, or lower the rank"
+             cells, where nothing holds it; add +ridge={ridge:?} to a mode, or lower the rank"
         )
     })
 }

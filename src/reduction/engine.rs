@@ -116,7 +116,8 @@ fn fit_observed(
         unobserved::settle_core(host, &source, spec, &canonical.reduced, &mut canonical.core)?;
     }
     let mut model = Model::from_axes(data, settings.spec.clone(), canonical, summary);
-    model.preprocessing = preprocessing;
+    (model.preprocessing, model.summary.entries) =
+        (preprocessing, data.sparse().map(Sparse::entries));
     warnings.extend(diagnosis::warnings(&model));
     model.summary.warnings.extend(warnings);
     Ok(model)

@@ -17,6 +17,7 @@ mod factorial;
 mod impute;
 mod job;
 mod kmeans;
+mod lanczos;
 mod lloyd;
 mod model;
 mod one_mode;

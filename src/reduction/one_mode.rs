@@ -105,6 +105,15 @@ impl<'a> OneMode<'a> {
         self.stored().contract(self.axis, &self.pending, profiles)
     }
 
+    /// `Y(n) Y(n)ᵀ A`.
+    pub fn scatter_times(&self, matrix: &Block<'_>) -> Result<Block<'static>> {
+        if self.shape.len() > 2 || !self.is_data() {
+            return self.products(&self.reduce(Factor::Matrix(matrix))?);
+        }
+        // For a matrix, this spares transposing `Aᵀ Y` there and back.
+        self.data.mttkrp(self.axis, &[&self.data.mttkrp(1 - self.axis, &[matrix])?])
+    }
+
     /// The nearest of centres that are folded like Y.
     pub fn nearest(&self, query: Query<'_>) -> Result<Nearest> {
         let backend = self.backend();

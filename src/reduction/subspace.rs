@@ -130,7 +130,7 @@ fn leading(gram: &Array2<f64>, rank: usize, present: f64) -> Result<(Array2<f64>
 }
 
 /// An orthonormal basis for what `directions` adds to the `known` orthonormal blocks, if anything.
-fn orthonormal_complement(
+pub fn orthonormal_complement(
     backend: &dyn Backend,
     mut directions: Block<'static>,
     known: &[&Block<'_>],
@@ -159,7 +159,7 @@ fn orthonormal_complement(
 }
 
 /// `total += block · coefficients`.
-fn add_product(
+pub fn add_product(
     backend: &dyn Backend,
     total: &mut Block<'static>,
     block: &Block<'_>,

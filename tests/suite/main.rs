@@ -15,6 +15,8 @@ mod peers;
 mod planted;
 mod program;
 mod shortcuts;
+mod sparse;
+mod sparse_files;
 mod suite;
 mod support;
 
@@ -34,6 +36,8 @@ fn main() -> std::process::ExitCode {
     model_file::register(&mut suite);
     large::register(&mut suite);
     checkpoints::register(&mut suite);
+    sparse::register(&mut suite);
+    sparse_files::register(&mut suite);
     program::register(&mut suite);
     libtest_mimic::run(&Arguments::from_args(), suite.trials).exit_code()
 }

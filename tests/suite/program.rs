@@ -14,6 +14,7 @@ pub fn register(suite: &mut Suite) {
         help_and_models,
         simulate_then_fit,
         clean_fit_predict_and_impute,
+        links_from_tables_to_rankings,
         failures_leave_the_output_whole,
         every_type_and_order_of_npy_is_read,
         bench_reports_every_workload,
@@ -49,8 +50,19 @@ impl Folder {
 }
 
 fn help_and_models() {
-    Folder::new()
-        .snapshot("help", &["-h", "fit -h", "predict -h", "impute -h", "simulate -h", "models"]);
+    Folder::new().snapshot(
+        "help",
+        &[
+            "-h",
+            "fit -h",
+            "predict -h",
+            "impute -h",
+            "similar -h",
+            "relate -h",
+            "simulate -h",
+            "models",
+        ],
+    );
 }
 
 fn simulate_then_fit() {
@@ -70,6 +82,38 @@ fn simulate_then_fit() {
     let again = folder.json("fit data.npy --model cp --rank 2 --init cp.npz");
     assert_near(again["loss"].as_f64().unwrap(), fitted.summary().loss, 1e-8);
     assert_eq!((&again["device"], &again["precision"]), (&"cpu".into(), &"f64".into()));
+}
+
+fn links_from_tables_to_rankings() {
+    let folder = Folder::new();
+    let texts = ["cat dog cat", "dog cat pet", "pet dog", "oak elm", "elm oak oak pet", "elm fir"];
+    let words = (0..)
+        .zip(texts)
+        .flat_map(|(n, text)| text.split(' ').map(move |word| format!("d{n},{word}\n")));
+    fs::write(folder.path("words.csv"), format!("paper,word\n{}", String::from_iter(words)))
+        .unwrap();
+    fs::write(folder.path("by.csv"), "paper,author\nd0,Ann\nd1,Ann\nd2,A.\nd3,Bo\nd4,Bo\nd5,Cy\n")
+        .unwrap();
+    folder.snapshot(
+        "links",
+        &[
+            "fit words.csv --model lsi --rank 2 --min-count word=2 --log --idf word -o lsi.npz",
+            "topics lsi.npz --top 2",
+            "similar lsi.npz --query word=Cat,fish --top 3",
+            "predict lsi.npz words.csv -o scores.npy",
+            "weigh words.csv --cosine paper -o weighted.csv",
+            "relate words.csv by.csv --threshold 0.3 -o links.csv",
+            "fit links.csv --model tophits --rank 2",
+            "fit links.csv --model tophits --rank 2 --nonnegative --unlisted zero --starts 1 -o cp.npz",
+            "similar cp.npz --to author=Ann --groups by.csv --top 1",
+            "similar cp.npz --to paper=d0,d1 --versus paper=d2",
+            "similar cp.npz --to paper=d9",
+            "fingerprints cp.npz --groups by.csv -o authors.csv",
+            "fingerprints cp.npz --groups by.csv -o by.csv",
+        ],
+    );
+    let saved = fs::read_to_string(folder.path("authors.csv")).unwrap();
+    assert!(saved.starts_with("author,component_0,component_1\nAnn,"), "{saved}");
 }
 
 fn clean_fit_predict_and_impute() {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::prefetch::fetch;
 use super::{Cpu, Lanes};
 use crate::Result;
 use crate::backend::entries::Fibre;
@@ -132,6 +133,14 @@ impl<'a, T: Lanes> Decoder<'a, T> {
         self.matrices.iter().zip(rows).for_each(|(matrix, rows)| unpack(matrix.0, rows));
     }
 
+    /// Has the matrices' rows for a decoded entry fetched, if there is such an entry.
+    #[inline(always)]
+    pub fn request(&self, decoded: &Decoded, entry: usize) {
+        for (&(_, matrix, rank), rows) in self.matrices.iter().zip(&decoded.rows) {
+            rows.get(entry).iter().for_each(|&&row| fetch(&matrix[row as usize * rank..][..rank]));
+        }
+    }
+
     /// Fills `out` with `value` times the Kronecker product of a decoded entry's rows of the first
     /// `count` matrices.
     #[inline(always)]
@@ -148,12 +157,20 @@ impl<'a, T: Lanes> Decoder<'a, T> {
             let row = &matrix[rows[entry] as usize * rank..][..rank];
             for place in (0..filled).rev() {
                 let scale = out[place];
-                out[place * rank..]
-                    .iter_mut()
-                    .zip(row)
-                    .for_each(|(out, &cell)| *out = scale * cell);
+                scale_into(&mut out[place * rank..][..rank], scale, row);
             }
             filled *= rank;
         }
     }
+}
+
+/// `out = scale · row`, in fixed pieces, since rows are too short for a loop's own vectors.
+#[inline(always)]
+pub fn scale_into<T: Lanes>(out: &mut [T], scale: T, row: &[T]) {
+    let ((pieces, rest), (out, out_rest)) =
+        (row[..out.len()].as_chunks::<8>(), out.as_chunks_mut::<8>());
+    for (out, piece) in out.iter_mut().zip(pieces) {
+        *out = piece.map(|cell| scale * cell);
+    }
+    out_rest.iter_mut().zip(rest).for_each(|(out, &cell)| *out = scale * cell);
 }

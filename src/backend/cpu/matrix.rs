@@ -2,8 +2,8 @@
 
 use faer::{MatMut, MatRef};
 
-use super::prefetch::LINE;
 use super::{Cpu, Lanes};
+use crate::memory::LINE;
 
 /// Up to `height` rows from `row` on, if there are any.
 pub fn strip<T>(matrix: MatRef<'_, T>, row: usize, height: usize) -> Option<MatRef<'_, T>> {

@@ -33,14 +33,14 @@ mod stream;
 mod tasks;
 mod unfold;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 pub use simd::InstructionSet;
 use simd::Lanes;
 
 use super::forward::forward_kernels;
 use super::{Backend, Block, Device, Kind, Limits};
-use crate::Result;
+use crate::{Result, memory};
 
 /// Smaller results are left to the allocator.
 const SPARE_CELLS: usize = 1 << 15;
@@ -50,6 +50,8 @@ pub struct Cpu<T> {
     set: InstructionSet,
     /// The cells of the block last recycled. New memory costs more to fault in than to fill.
     spare: Mutex<Vec<T>>,
+    /// Likewise for the sparse kernels' copies of the factors.
+    tables: Mutex<Vec<T>>,
 }
 
 impl<T> Cpu<T> {
@@ -60,7 +62,7 @@ impl<T> Cpu<T> {
 
     /// Uses one of [`InstructionSet::available`].
     pub fn with_instruction_set(set: InstructionSet) -> Self {
-        Self { set, spare: Mutex::default() }
+        Self { set, spare: Mutex::default(), tables: Mutex::default() }
     }
 
     /// Numbers per vector.
@@ -75,19 +77,15 @@ impl<T> Cpu<T> {
 }
 
 impl<T: Lanes> Cpu<T> {
-    fn swap_spare(&self, cells: Vec<T>) -> Vec<T> {
-        std::mem::replace(&mut self.spare.lock().unwrap_or_else(PoisonError::into_inner), cells)
-    }
-
     /// Room for a result that will be overwritten whole.
     fn output(&self, length: usize) -> Vec<T> {
         if length < SPARE_CELLS {
             return vec![T::ZERO; length];
         }
         let suits = |spare: &Vec<T>| (length..=6 * length).contains(&spare.capacity());
-        let spare = Some(self.swap_spare(Vec::new())).filter(suits);
+        let spare = Some(memory::swap(&self.spare, Vec::new())).filter(suits);
         // Room that is never touched costs nothing, and lets a larger result take these cells next.
-        let mut cells = spare.unwrap_or_else(|| crate::memory::zeros(2 * length));
+        let mut cells = spare.unwrap_or_else(|| memory::zeros(2 * length));
         cells.resize(length, T::ZERO);
         cells
     }
@@ -119,7 +117,7 @@ impl<T: Lanes> Backend for Cpu<T> {
 
     fn recycle(&self, block: Block<'static>) {
         if block.cells() >= SPARE_CELLS {
-            self.swap_spare(block.into_owned_values().unwrap_or_default());
+            memory::swap(&self.spare, block.into_owned_values().unwrap_or_default());
         }
     }
 

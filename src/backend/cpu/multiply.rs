@@ -8,8 +8,9 @@ use std::hint::black_box;
 use faer::{MatMut, MatRef};
 use pulp::{Simd, WithSimd};
 
-use super::prefetch::{FIRST_LEVEL, LINE, Prefetch, touch};
+use super::prefetch::Prefetch;
 use super::{Cpu, Lanes};
+use crate::memory::{FIRST_LEVEL, LINE, touch};
 
 /// Whether a product replaces C or is added to it.
 #[derive(Clone, Copy, PartialEq)]

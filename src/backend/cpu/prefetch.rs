@@ -5,10 +5,8 @@
 
 use faer::MatRef;
 
-pub const LINE: usize = 64;
-/// The cache that [`touch`] fetches into.
-pub const FIRST_LEVEL: bool = true;
-pub const SECOND_LEVEL: bool = false;
+use crate::memory::{LINE, SECOND_LEVEL, touch};
+
 /// Lines requested together. Many more would fill the queue of misses, and stall the sums.
 const LINES_PER_STEP: usize = 6;
 
@@ -80,30 +78,4 @@ pub fn fetch<T>(cells: &[T]) {
     cells
         .chunks(LINE / size_of::<T>())
         .for_each(|line| touch::<SECOND_LEVEL>(line.as_ptr().cast()));
-}
-
-#[inline(always)]
-pub fn touch<const LEVEL: bool>(_address: *const u8) {
-    // SAFETY: a prefetch is a hint that never faults, and every x86-64 processor has it.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
-        match LEVEL {
-            FIRST_LEVEL => _mm_prefetch::<_MM_HINT_T0>(_address.cast()),
-            SECOND_LEVEL => _mm_prefetch::<_MM_HINT_T1>(_address.cast()),
-        }
-    }
-    // SAFETY: likewise on every AArch64 processor.
-    #[cfg(target_arch = "aarch64")]
-    unsafe {
-        use std::arch::asm;
-        match LEVEL {
-            FIRST_LEVEL => {
-                asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly))
-            }
-            SECOND_LEVEL => {
-                asm!("prfm pldl2keep, [{}]", in(reg) _address, options(nostack, readonly))
-            }
-        }
-    }
 }

@@ -1,17 +1,20 @@
 use std::ops::Range;
 
-use super::entries::{Decoded, Decoder, TASK_ENTRIES, Task};
+use faer::MatMut;
+
+use super::entries::{Decoded, Decoder, TASK_ENTRIES, Task, scale_into};
 use super::matrix::strided;
 use super::multiply::Update;
+use super::row_sums::AHEAD;
 use super::{Cpu, Lanes};
 use crate::Result;
 use crate::backend::{Block, Entries, Factor, check};
+use crate::data::batches;
 
 /// So many entries of a row are multiplied at a time.
 const DEPTH: usize = 64;
 
-/// An entry adds the outer product of its row of the last matrix with all else. Where every mode
-/// has a matrix, a row's entries all add to the same cells, and that is a matrix product.
+/// An entry adds the outer product of its row of the last matrix with all else.
 pub fn run<T: Lanes>(
     cpu: &Cpu<T>,
     x: &Entries<'_>,
@@ -19,52 +22,89 @@ pub fn run<T: Lanes>(
     factors: &[Factor<'_>],
 ) -> Result<Block<'static>> {
     let fibre = check::sparse_compress(x, &rows, factors)?;
-    let (decoder, one) = (Decoder::<T>::new(x, &fibre)?, [T::from_f64(1.0)]);
-    let earlier = decoder.matrices.len().saturating_sub(1);
-    let (_, last, width) = decoder.matrices.last().copied().unwrap_or((0, &one, 1));
-    let (height, as_product) =
-        (fibre.run / width, fibre.keyed().is_empty() && width >= cpu.lanes());
-
-    let kernel = |(decoded, left, right): &mut (Decoded, Vec<T>, Vec<T>), mut task: Task<'_, T>| {
-        let values = &decoder.values[task.entries.clone()];
-        decoder.decode(task.entries.clone(), decoded);
-        left.resize(DEPTH * height, T::ZERO);
-        right.resize(DEPTH * width, T::ZERO);
-        let last_row = |entry: usize| {
-            &last[decoded.rows.last().map_or(0, |rows| rows[entry] as usize) * width..][..width]
-        };
-        for (entries, out) in task.rows() {
-            out.fill(T::ZERO);
-            if decoder.matrices.is_empty() {
-                entries.for_each(|entry| out[decoded.offsets[entry]] += values[entry]);
-                continue;
-            }
-            for batch in crate::data::batches(entries, DEPTH) {
-                for (entry, left) in batch.clone().zip(left.chunks_mut(height)) {
-                    decoder.kronecker((decoded, entry), earlier, values[entry], left);
-                }
-                if !as_product {
-                    for (entry, left) in batch.zip(left.chunks(height)) {
-                        let cells = out[decoded.offsets[entry]..].chunks_mut(width).zip(left);
-                        for (cells, &scale) in cells {
-                            let cells = cells.iter_mut().zip(last_row(entry));
-                            cells.for_each(|(cell, &own)| *cell += scale * own);
+    let decoder = Decoder::<T>::new(x, &fibre)?;
+    let kernel = |room: &mut Room<T>, mut task: Task<'_, T>| {
+        cpu.set.run_loops(
+            #[inline(always)]
+            || {
+                let values = &decoder.values[task.entries.clone()];
+                decoder.decode(task.entries.clone(), &mut room.decoded);
+                for (entries, out) in task.rows() {
+                    out.fill(T::ZERO);
+                    if decoder.matrices.is_empty() {
+                        entries.for_each(|entry| out[room.decoded.offsets[entry]] += values[entry]);
+                    } else {
+                        for batch in batches(entries, DEPTH) {
+                            room.add(cpu, &decoder, (batch, values), fibre.run, out);
                         }
                     }
-                    continue;
                 }
-                for (entry, right) in batch.clone().zip(right.chunks_mut(width)) {
-                    right.copy_from_slice(last_row(entry));
-                }
-                let a = strided(left, (height, batch.len()), (1, height));
-                let b = strided(right, (batch.len(), width), (width, 1));
-                let c = faer::MatMut::from_row_major_slice_mut(out, height, width);
-                cpu.multiply(c, Update::Add, a, b, None);
-            }
-        }
+            },
+        )
     };
     // A piece of a long row has a whole fibre to clear and to add.
     let length = TASK_ENTRIES.max(fibre.cells);
     let product = cpu.by_entries((x, rows.clone()), (fibre.cells, length), kernel);
     Block::new(&[rows.len(), fibre.cells], product)
+}
+
+/// A thread's decoded entries, and for a batch of them the two sides of their outer products.
+struct Room<T> {
+    decoded: Decoded,
+    left: Vec<T>,
+    right: Vec<T>,
+}
+
+impl<T> Default for Room<T> {
+    fn default() -> Self {
+        Self { decoded: Decoded::default(), left: Vec::new(), right: Vec::new() }
+    }
+}
+
+impl<T: Lanes> Room<T> {
+    /// Adds a batch of entries, each to a `run` of the fibre `out`. Where that is all of it, they
+    /// are one matrix product.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        cpu: &Cpu<T>,
+        decoder: &Decoder<'_, T>,
+        (batch, values): (Range<usize>, &[T]),
+        run: usize,
+        out: &mut [T],
+    ) {
+        let (Self { decoded, left, right }, earlier) = (self, decoder.matrices.len() - 1);
+        let (_, last, width) = decoder.matrices[earlier];
+        let height = run / width;
+        left.resize(DEPTH * height, T::ZERO);
+        right.resize(DEPTH * width, T::ZERO);
+        let sides = left.chunks_exact_mut(height).zip(right.chunks_exact_mut(width));
+        for (entry, (left, right)) in batch.clone().zip(sides) {
+            decoder.request(decoded, entry + AHEAD);
+            decoder.kronecker((decoded, entry), earlier, values[entry], left);
+            scale_into(
+                right,
+                T::from_f64(1.0),
+                &last[decoded.rows[earlier][entry] as usize * width..],
+            );
+        }
+        if run == out.len() && width >= cpu.lanes() {
+            let a = strided(left, (height, batch.len()), (1, height));
+            let b = strided(right, (batch.len(), width), (width, 1));
+            return cpu.multiply(
+                MatMut::from_row_major_slice_mut(out, height, width),
+                Update::Add,
+                a,
+                b,
+                None,
+            );
+        }
+        for (entry, (left, right)) in
+            batch.zip(left.chunks_exact(height).zip(right.chunks_exact(width)))
+        {
+            for (cells, &scale) in out[decoded.offsets[entry]..].chunks_mut(width).zip(left) {
+                cells.iter_mut().zip(right).for_each(|(cell, &own)| *cell += scale * own);
+            }
+        }
+    }
 }

@@ -1,5 +1,4 @@
 use super::entries::{TASK_ENTRIES, Task};
-use super::row_sums::{RowSums, Table};
 use super::{Cpu, Lanes};
 use crate::Result;
 use crate::backend::{Block, Entries, check};
@@ -12,18 +11,22 @@ pub fn run<T: Lanes>(
 ) -> Result<Block<'static>> {
     let (rank, packing) = (check::sparse_mttkrp(x, others)?, &x.packing);
     let (keys, values) = (x.keys.indices()?, x.values.values::<T>()?);
-    let tables = others.iter().map(|factor| Ok(Table::new(cpu, factor.values()?, rank)));
-    let tables = &tables.collect::<Result<Vec<_>>>()?;
-    let kernel = |rows: &mut Vec<Vec<u32>>, task: Task<'_, T>| {
-        let (keys, weights) =
-            (&keys[task.entries.start * packing.words..], &values[task.entries.clone()]);
-        rows.resize(tables.len(), Vec::new());
-        for (mode, rows) in packing.others().zip(rows.iter_mut()) {
-            rows.resize(weights.len(), 0);
-            packing.unpack(mode, keys, rows);
-        }
-        cpu.set.run(RowSums { task, run: 1, weights, tables, rows });
-    };
-    let product = cpu.by_entries((x, 0..x.rows.len()), (rank, TASK_ENTRIES), kernel);
+    let matrices = others.iter().map(|factor| factor.values()).collect::<Result<Vec<_>>>()?;
+    let product = cpu.with_tables((&matrices, rank), |tables| {
+        let kernel = |rows: &mut Vec<Vec<u32>>, task: Task<'_, T>| {
+            let (keys, weights) =
+                (&keys[task.entries.start * packing.words..], &values[task.entries.clone()]);
+            rows.resize(matrices.len(), Vec::new());
+            for (mode, rows) in packing.others().zip(rows.iter_mut()) {
+                rows.resize(weights.len(), 0);
+                cpu.set.run_loops(
+                    #[inline(always)]
+                    || packing.unpack(mode, keys, rows),
+                );
+            }
+            cpu.row_sums((task, 1), weights, tables, rows);
+        };
+        cpu.by_entries((x, 0..x.rows.len()), (rank, TASK_ENTRIES), kernel)
+    });
     Block::new(&[x.rows.len(), rank], product)
 }

@@ -84,6 +84,11 @@ struct Shared<T>(*mut T, usize);
 unsafe impl<T: Send> Sync for Shared<T> {}
 
 impl<T: Copy> Shared<T> {
+    #[inline(always)]
+    fn request(&self, place: usize) {
+        memory::touch::<{ memory::FIRST_LEVEL }>(self.0.wrapping_add(place).cast());
+    }
+
     /// # Safety
     /// The array is still alive, and no other thread uses this `place` meanwhile.
     #[inline(always)]
@@ -127,12 +132,17 @@ impl Pattern {
             for batch in batches(piece, BATCH) {
                 let (first, places) = (batch.start, &mut places[..batch.len()]);
                 listing.indices(mode, first, places);
-                listing.values(first, &mut cells[..batch.len()]);
-                for (place, &cell) in places.iter_mut().zip(&cells) {
+                for place in places.iter_mut() {
                     let cursor = &mut cursors[*place as usize];
                     (*place, *cursor) = (*cursor, *cursor + 1);
-                    // SAFETY: the tally gave this piece so many places for the element.
-                    unsafe { values.set(*place as usize, T::from_f64(cell)) };
+                    // Stores that miss the cache would wait for each other.
+                    values.request(*place as usize);
+                    keys.request(*place as usize * words);
+                }
+                listing.values(first, &mut cells[..batch.len()]);
+                for (&place, &cell) in places.iter().zip(&cells) {
+                    // SAFETY: the tally gave this piece so many places for each element.
+                    unsafe { values.set(place as usize, T::from_f64(cell)) };
                 }
                 for word in 0..words {
                     let mut packed = [0; BATCH];

@@ -1,11 +1,13 @@
 //! Sparse arrays with other elements: fewer, renumbered, merged, or matched by name.
 
-use super::{Columns, Sparse};
+use std::ops::Range;
+
+use super::{BATCH, Columns, Listing, Sparse, batches};
 use crate::data::{Data, Dropped, ModeNames, kept, with_size};
 use crate::{Error, Result};
 
 /// The new number of an element that is left out.
-pub const NOWHERE: u32 = u32::MAX;
+const NOWHERE: u32 = u32::MAX;
 
 impl Sparse {
     /// The cells of a dense array that are not zero.
@@ -26,23 +28,48 @@ impl Sparse {
     /// The array of `shape`, without names, in which element i of each mode that has a map becomes
     /// `map[i]`. Entries that meet are added up.
     pub(crate) fn renumbered(&self, shape: &[usize], maps: &[Option<Vec<u32>>]) -> Result<Self> {
-        let (mut columns, mut new) = (Columns::new(shape.len()), vec![0; shape.len()]);
-        self.visit(|index, value| {
-            for ((new, &old), map) in new.iter_mut().zip(index).zip(maps) {
-                *new = map.as_ref().map_or(old, |map| map[old as usize]);
+        self.renumbered_among(batches(0..self.entries(), BATCH), shape, maps)
+    }
+
+    /// Likewise, from only some `batches` of entries.
+    fn renumbered_among(
+        &self,
+        batches: impl Iterator<Item = Range<usize>>,
+        shape: &[usize],
+        maps: &[Option<Vec<u32>>],
+    ) -> Result<Self> {
+        let (mut columns, mut new) = (Columns::new(shape.len()), vec![[0; BATCH]; shape.len()]);
+        let mut staying = Vec::new();
+        for batch in batches {
+            staying.clear();
+            staying.extend(0..batch.len());
+            for (mode, (new, map)) in new.iter_mut().zip(maps).enumerate() {
+                let new = &mut new[..batch.len()];
+                self.listing().indices(mode, batch.start, new);
+                if let Some(map) = map {
+                    new.iter_mut().for_each(|index| *index = map[*index as usize]);
+                    staying.retain(|&place| new[place] != NOWHERE);
+                }
             }
-            if !new.contains(&NOWHERE) {
-                columns.push(&new, value);
+            for (column, new) in columns.indices.iter_mut().zip(&new) {
+                column.extend(staying.iter().map(|&place| new[place]));
             }
-        });
+            columns.values.extend(staying.iter().map(|place| self.values()[batch.start + place]));
+        }
         Ok(Self { unlisted: self.unlisted(), repeats: self.repeats, ..Self::of(shape, columns)? })
     }
 
     /// Only these different `elements` of `mode`, in their order.
     pub(crate) fn selected(&self, mode: usize, elements: &[usize]) -> Result<Self> {
-        let mut maps = vec![None; self.shape().len()];
+        let (shape, mut maps) =
+            (with_size(self.shape(), mode, elements.len()), vec![None; self.shape().len()]);
         maps[mode] = Some(places(self.shape()[mode], elements));
-        self.renumbered(&with_size(self.shape(), mode, elements.len()), &maps)
+        let rows = elements.iter().flat_map(|&element| batches(self.pattern.row(element), BATCH));
+        if mode == 0 {
+            self.renumbered_among(rows, &shape, &maps)
+        } else {
+            self.renumbered(&shape, &maps)
+        }
     }
 
     /// The array without these elements, and without names.

@@ -10,6 +10,7 @@ use crate::memory;
 
 /// So many bytes are read at a time, and parsed in pieces of the second size.
 const BLOCK_BYTES: (u64, usize) = (4 << 20, 256 << 10);
+const GREATEST_INDEX: u32 = u32::MAX - 2;
 const LONGEST_LINE: u64 = 1 << 20;
 
 fn is_comment(line: &[u8]) -> bool {
@@ -74,26 +75,31 @@ impl<'a> Lines<'a> {
     /// Reads the entries from the present line on, each with so many indices and perhaps a value.
     pub fn body(self, modes: usize, valued: bool) -> Result<Body, Fault> {
         let (mut block, mut all) = (self.line, Body::new(modes, self.number - 1));
-        loop {
-            self.text.take(BLOCK_BYTES.0).read_to_end(&mut block)?;
-            Self::finish_line(self.text, &mut block)?;
-            if block.is_empty() {
-                return Ok(all);
-            }
+        let (mut next, mut parsed) = (Vec::new(), Vec::new());
+        while !(block.is_empty() && parsed.is_empty()) {
             let (mut pieces, mut rest) = (Vec::new(), &block[..]);
             while !rest.is_empty() {
                 let beyond = rest.iter().skip(BLOCK_BYTES.1).position(|&byte| byte == b'\n');
                 let end = beyond.map_or(rest.len(), |place| BLOCK_BYTES.1 + place + 1);
                 pieces.extend(rest.split_off(..end));
             }
-            let parsed: Vec<_> =
-                pieces.par_iter().map(|piece| parse(piece, modes, valued)).collect();
-            for piece in parsed {
-                let fault = |(line, problem)| format!("line {} {problem}", all.lines + line);
-                all.append(&piece.map_err(fault)?)?;
-            }
-            block.clear();
+            // While the others parse, this thread stores the last block and reads the next.
+            let earlier: Vec<Result<Body, (usize, String)>> = std::mem::take(&mut parsed);
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| {
+                    parsed = pieces.par_iter().map(|piece| parse(piece, modes, valued)).collect()
+                });
+                for piece in earlier {
+                    let fault = |(line, problem)| format!("line {} {problem}", all.lines + line);
+                    all.append(&piece.map_err(fault)?)?;
+                }
+                next.clear();
+                self.text.take(BLOCK_BYTES.0).read_to_end(&mut next)?;
+                Self::finish_line(self.text, &mut next)
+            })?;
+            std::mem::swap(&mut block, &mut next);
         }
+        Ok(all)
     }
 }
 
@@ -168,21 +174,51 @@ impl<'a> Words<'a> {
         !matches!(self.peek(), b'\n' | b'#' | b'%')
     }
 
-    /// The number here, or else the word. Most are a few digits, which need no general parser.
+    /// The word here if it is up to seven digits, which are read at once and without a branch.
     #[inline(always)]
-    fn number(&mut self) -> Result<f64, &'a [u8]> {
-        let (start, mut whole) = (self.at, 0u32);
-        while self.peek().is_ascii_digit() && self.at - start < 9 {
-            (whole, self.at) = (10 * whole + u32::from(self.peek() - b'0'), self.at + 1);
+    fn digits(&mut self) -> Option<u32> {
+        const EACH: u64 = u64::MAX / 255;
+        let bytes = self.text.get(self.at..)?.first_chunk::<8>()?;
+        let word = u64::from_le_bytes(*bytes) ^ (EACH * u64::from(b'0'));
+        let length = ((word.wrapping_add(EACH * 118) | word) & (EACH * 128)).trailing_zeros() / 8;
+        if length == 0 || !bytes.get(length as usize)?.is_ascii_whitespace() {
+            return None;
         }
-        if self.peek().is_ascii_whitespace() {
-            return Ok(whole.into());
-        }
+        self.at += length as usize;
+        // Neighbouring digits join into pairs, those into fours, and those into the number.
+        let word = word << (64 - 8 * length);
+        let word = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let word = (word * 100 + (word >> 16)) & 0x0000_ffff_0000_ffff;
+        Some((word.wrapping_mul(10_000) + (word >> 32)) as u32)
+    }
+
+    /// The next word as any number.
+    fn number(&mut self) -> Result<f64, Problem> {
+        let start = self.has_more().then_some(self.at).ok_or(Problem::Uneven)?;
         let parsed = fast_float2::parse_partial(&self.text[start..]).ok();
-        self.at = start + parsed.map_or(0, |(_, length)| length);
-        parsed.filter(|_| self.peek().is_ascii_whitespace()).map(|(number, _)| number).ok_or_else(
-            || self.text[start..].split(u8::is_ascii_whitespace).next().unwrap_or_default(),
-        )
+        self.at += parsed.map_or(0, |(_, length)| length);
+        let whole = parsed.filter(|_| self.peek().is_ascii_whitespace());
+        whole.map(|(number, _)| number).ok_or(Problem::Word(start))
+    }
+
+    #[inline(always)]
+    fn index(&mut self, mode: usize) -> Result<u32, Problem> {
+        self.has_more();
+        if let Some(index) = self.digits() {
+            return Ok(index);
+        }
+        let number = self.number()?;
+        let index = (number as u32).min(GREATEST_INDEX);
+        if f64::from(index) == number { Ok(index) } else { Err(Problem::Index(mode, number)) }
+    }
+
+    #[inline(always)]
+    fn value(&mut self) -> Result<f64, Problem> {
+        self.has_more();
+        match self.digits().map_or_else(|| self.number(), |count| Ok(count.into()))? {
+            value if value.is_infinite() => Err(Problem::Infinite),
+            value => Ok(value),
+        }
     }
 
     fn end_line(&mut self) {
@@ -193,50 +229,64 @@ impl<'a> Words<'a> {
     }
 }
 
+/// What is wrong with a line.
+enum Problem {
+    Uneven,
+    /// The word that begins here is no number.
+    Word(usize),
+    Index(usize, f64),
+    Infinite,
+}
+
+impl Body {
+    #[inline(always)]
+    fn add_line(&mut self, words: &mut Words<'_>, valued: bool) -> Result<(), Problem> {
+        for (mode, (column, greatest)) in
+            self.columns.indices.iter_mut().zip(&mut self.greatest).enumerate()
+        {
+            let index = words.index(mode)?;
+            if index > greatest.0 {
+                *greatest = (index, self.lines);
+            } else if index == 0 {
+                self.zero.get_or_insert(self.lines);
+            }
+            column.push(index);
+        }
+        self.columns.values.push(if valued { words.value()? } else { 1.0 });
+        if words.has_more() { Err(Problem::Uneven) } else { Ok(()) }
+    }
+}
+
 /// The entries of whole lines, or the first bad line with its problem.
 fn parse(text: &[u8], modes: usize, valued: bool) -> Result<Body, (usize, String)> {
-    let (mut body, mut words, mut index) =
-        (Body::new(modes, 0), Words { text, at: 0 }, [0; MAX_MODES]);
+    let (mut body, mut words) = (Body::new(modes, 0), Words { text, at: 0 });
     while words.at < text.len() {
-        let (start, line) = (words.at, body.lines + 1);
-        let uneven = || {
-            let written = text[start..].split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let start = words.at;
+        body.lines += 1;
+        if words.has_more()
+            && let Err(problem) = body.add_line(&mut words, valued)
+        {
+            let from = |start: usize, ends: fn(&u8) -> bool| {
+                quoted(text[start..].split(ends).next().unwrap_or_default())
+            };
             let value = if valued { " and a value" } else { "" };
-            (line, format!("is {}; give {modes} indices{value}, as on every line", quoted(written)))
-        };
-        let next = |words: &mut Words<'_>| match words.has_more() {
-            false => Err(uneven()),
-            true => words.number().map_err(|word| {
-                (
-                    line,
-                    format!("has {}, which is no number; write it as in 12 or 0.5", quoted(word)),
-                )
-            }),
-        };
-        if words.has_more() {
-            for (mode, index) in index[..modes].iter_mut().enumerate() {
-                let number = next(&mut words)?;
-                *index = number as u32;
-                if f64::from(*index) != number || *index >= u32::MAX - 1 {
-                    let most = u32::MAX - 2;
-                    let problem = format!("has the index {number} in mode {mode}");
-                    return Err((line, format!("{problem}; give a whole number up to {most}")));
-                } else if *index > body.greatest[mode].0 {
-                    body.greatest[mode] = (*index, line);
-                } else if *index == 0 {
-                    body.zero.get_or_insert(line);
-                }
-            }
-            let value = if valued { next(&mut words)? } else { 1.0 };
-            if value.is_infinite() {
-                return Err((line, "has an infinite value; make it finite".into()));
-            } else if words.has_more() {
-                return Err(uneven());
-            }
-            body.columns.push(&index[..modes], value);
+            let problem = match problem {
+                Problem::Uneven => format!(
+                    "is {}; give {modes} indices{value}, as on every line",
+                    from(start, |&byte| byte == b'\n')
+                ),
+                Problem::Word(start) => format!(
+                    "has {}, which is no number; write it as in 12 or 0.5",
+                    from(start, u8::is_ascii_whitespace)
+                ),
+                Problem::Index(mode, index) => format!(
+                    "has the index {index} in mode {mode}; give a whole number up to {GREATEST_INDEX}"
+                ),
+                Problem::Infinite => "has an infinite value; make it finite".into(),
+            };
+            return Err((body.lines, problem));
         }
         words.end_line();
-        body.lines = line;
     }
     Ok(body)
 }

@@ -28,7 +28,7 @@ use super::state::{Part, Solution, Strategy, Task, factors, keep_every_cluster};
 use super::{Constraints, Known, Spec, site};
 use crate::backend::{Decomposition, Partials};
 use crate::codec::{decode, encode};
-use crate::data::{Source, total_cells};
+use crate::data::{DENSE_CELLS, Source, total_cells};
 use crate::grams::squares;
 use crate::random::Generator;
 use crate::search::{Monitor, Place, Problem};
@@ -116,7 +116,8 @@ impl<'a> Blockwise<'a> {
             (self.shared_step(state, axis)?, 1.0)
         } else {
             self.uncouple_penalty(state, axis)?;
-            let (rules, penalty) = self.penalised(state, axis);
+            let (mut rules, penalty) = self.penalised(state, axis);
+            rules.brief = self.solving_outweighs_a_pass(state.matrix(axis).dim());
             let omega = if rules.relaxes() { state.relaxation.factor } else { 1.0 };
             let current = state.matrix(axis);
             let solve = |equations, rows: Range<usize>| {
@@ -131,6 +132,13 @@ impl<'a> Blockwise<'a> {
         self.set(state, axis, step.rows)?;
         self.balance(state, axis)?;
         Ok(step.falls.iter().sum::<f64>() / (omega * (2.0 - omega)))
+    }
+
+    /// Whether a factor of this size takes longer to solve for than a large sparse array to read.
+    fn solving_outweighs_a_pass(&self, (size, rank): (usize, usize)) -> bool {
+        let data = self.task.data;
+        let large = data.is_sparse() && data.cells() > DENSE_CELLS && self.weighted.is_none();
+        large && size * rank * rank > data.bulk() / 8
     }
 
     fn fills_every_cluster(&self, axis: usize) -> bool {

@@ -52,9 +52,6 @@ impl Job<'_> {
         let mut effort =
             self.settings.effort(&self.modes, self.blockwise, self.cells(), backend.device());
         effort.parallel &= site.is_single() && !site.room.is_tight;
-        if self.is_sparse_svd() {
-            effort.tolerance = effort.tolerance.powf(1.5);
-        }
         let given = self.settings.given.as_ref().map(|model| self.solution_of(model));
         let (mut outcome, squares) = self.search("search", site, exact, effort, given)?;
         let ((device, device_name), log) = (site.device(), site.log().clone());

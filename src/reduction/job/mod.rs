@@ -105,7 +105,7 @@ impl<'a> Job<'a> {
         self.source.data().sparse().is_some()
     }
 
-    /// Whether the fit is the SVD of a sparse matrix, whose vectors settle long after its loss.
+    /// Whether the fit is the SVD of a sparse matrix, whose vectors are wanted to more digits than f32 has.
     fn is_sparse_svd(&self) -> bool {
         let reduced: Vec<_> = self.modes.iter().filter(|&&mode| mode != Mode::Full).collect();
         self.is_sparse() && !self.blockwise && matches!(reduced[..], [Mode::Components(_)])

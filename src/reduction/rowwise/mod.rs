@@ -142,7 +142,10 @@ impl<'a> Rowwise<'a> {
         let gram = backend.gram(&rows, &rows, 1)?;
         let read = backend.download(&[&gram, &decrease])?;
         let (rows, terms) = (Arc::new(rows), read[1].to_matrix()?);
-        (state.parts[axis], state.matrices[axis]) = (Part::Components(rows.clone()), rows);
+        state.parts[axis] = Part::Components(rows.clone());
+        let old = Arc::into_inner(std::mem::replace(&mut state.matrices[axis], rows));
+        // A dense array's partial products have more use for the back end's spare memory.
+        old.into_iter().filter(|_| self.task.data.is_sparse()).for_each(|old| backend.recycle(old));
         state.grams[axis] = read[0].to_matrix()?;
         let plain = |place| {
             terms.slice(s![.., self.columns(place)]).sum() / state.courses[place].relaxation.factor

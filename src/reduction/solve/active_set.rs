@@ -24,14 +24,23 @@ const GUESSES: usize = 2;
 /// One number for each of a group of rows.
 type Lanes = [f64; LANES];
 
+/// How far a row is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    Free,
+    Nonnegative,
+    /// One nonnegative step in each variable, for rows whose equations cost less than their solution.
+    Coordinates,
+}
+
 pub fn solve(
     equations: &Equations,
     current: ArrayView2<'_, f64>,
-    nonnegative: bool,
+    method: Method,
     omega: f64,
     epsilon: f64,
 ) -> Step {
-    let (count, rank) = current.dim();
+    let ((count, rank), nonnegative) = (current.dim(), method != Method::Free);
     let height =
         ((1 << 17) / rank.pow(3)).clamp(LANES, 1024).max(count / 256).next_multiple_of(LANES);
     let (mut rows, mut falls) = (crate::memory::zeros(count * rank), vec![0.0; count]);
@@ -51,7 +60,10 @@ pub fn solve(
                         group.load_grams(equations, own);
                     }
                     group.load_rows(equations, current, own);
-                    group.pivot(nonnegative, omega);
+                    match method {
+                        Method::Coordinates => group.descend(1, (1.0, omega)),
+                        _ => group.pivot(nonnegative, omega),
+                    }
                     group.store(nonnegative, rows, falls);
                 }
             },
@@ -183,7 +195,8 @@ impl Group {
         let rank = self.current.len();
         self.free.copy_from_slice(&self.allowed);
         if nonnegative {
-            self.guess_zeros(omega);
+            // That costs less than the rounds that it saves.
+            self.descend(GUESSES, (omega, 1.0));
         }
         for round in 0..BLOCK_ROUNDS + 4 * rank {
             for r in 0..rank {
@@ -203,13 +216,13 @@ impl Group {
         }
     }
 
-    /// Holds the variables that a little coordinate descent takes to zero. That costs less than
-    /// the rounds that it saves.
+    /// Sweeps of coordinate descent for ω, each step `stretch` times as long as the best. Holds the
+    /// variables that they take to zero.
     #[inline(always)]
-    fn guess_zeros(&mut self, omega: f64) {
+    fn descend(&mut self, sweeps: usize, (omega, stretch): (f64, f64)) {
         let rank = self.current.len();
         self.step.fill([0.0; LANES]);
-        for r in (0..GUESSES).flat_map(|_| 0..rank) {
+        for r in (0..sweeps).flat_map(|_| 0..rank) {
             let (a, e, step, square) =
                 (self.current[r], self.residual[r], self.step[r], self.gram[pair(r, r)]);
             let own = &self.gram[pair(r, 0)..=pair(r, r)];
@@ -218,9 +231,8 @@ impl Group {
                 slope = less_products(slope, &[self.gram[pair(s, r)]], &[self.step[s]]);
             }
             let allowed = self.allowed[r];
-            let value = lanes!(
-                |l| allowed[l] * (a[l] + step[l] + slope[l] / (square[l] + f64::MIN_POSITIVE))
-            );
+            let value = lanes!(|l| allowed[l]
+                * (a[l] + step[l] + stretch * slope[l] / (square[l] + f64::MIN_POSITIVE)));
             let value = lanes!(|l| if square[l] > 0.0 { value[l] } else { a[l] });
             self.free[r] = lanes!(|l| flag(value[l] > 0.0));
             self.step[r] = lanes!(|l| if value[l] > 0.0 { value[l] } else { 0.0 } - a[l]);

@@ -9,6 +9,7 @@ mod orthogonal;
 mod rows;
 mod unimodal;
 
+use active_set::Method;
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 pub use columns::differences;
@@ -29,6 +30,8 @@ pub struct Rules<'a> {
     pub idle: Vec<usize>,
     /// The relative error of the equations.
     pub epsilon: f64,
+    /// Whether nonnegative rows need only improve, since the next sweep costs less than solving them.
+    pub brief: bool,
 }
 
 pub struct Step {
@@ -43,7 +46,15 @@ impl<'a> Rules<'a> {
     /// Without penalties.
     pub fn new(entry: Entry, span: Option<&'a Array2<f64>>, epsilon: f64) -> Self {
         let none = Array1::zeros(entry.mode.rank().unwrap_or(0));
-        Self { entry, span, smooth: none.clone(), sparse: none, idle: Vec::new(), epsilon }
+        Self {
+            entry,
+            span,
+            smooth: none.clone(),
+            sparse: none,
+            idle: Vec::new(),
+            epsilon,
+            brief: false,
+        }
     }
 
     /// Takes the columns for idle whose profiles' `squares` are below this `share` of the largest.
@@ -111,7 +122,12 @@ impl<'a> Rules<'a> {
         if constraints.sparse > 0.0 {
             equations.targets -= &self.sparse;
         }
-        Ok(active_set::solve(&equations, current, constraints.nonnegative, omega, self.epsilon))
+        let method = match constraints.nonnegative {
+            false => Method::Free,
+            true if self.brief => Method::Coordinates,
+            true => Method::Nonnegative,
+        };
+        Ok(active_set::solve(&equations, current, method, omega, self.epsilon))
     }
 
     /// A feasible matrix near `matrix`, whose rows are already memberships if it is a partition's.
