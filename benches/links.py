@@ -35,8 +35,8 @@ class Entries(NamedTuple):
     values: Any
     shape: tuple[int, ...]
 
-    def sparse(self, **options: Any) -> mw.Sparse:
-        return mw.Sparse(*self, **options)
+    def sparse(self) -> mw.Sparse:
+        return mw.Sparse(*self)
 
     def matrix(self) -> Any:
         from scipy.sparse import csr_array
@@ -87,8 +87,8 @@ def run(tools: dict[str, Tool], entries: Entries, repeats: int = 3) -> dict[str,
         return {name: in_new_process(measure, tool, *arguments) for name, tool in tools.items()}
 
 
-def ours(entries: Entries, unlisted: str = "zero", **options: Any) -> Callable[[], float]:
-    return lambda: mw.fit(entries.sparse(unlisted=unlisted), **options).explained
+def ours(entries: Entries, /, **options: Any) -> Callable[[], float]:
+    return lambda: mw.fit(entries.sparse(), **options).explained
 
 
 def our_cp(**options: Any) -> Tool:

@@ -43,7 +43,7 @@ def _from_frame(frame: Any) -> Any:
         if dtype.kind not in "biuf":
             raise ValueError(
                 f"column {name!r} holds {dtype}, not real numbers; "
-                "drop it, convert it, or make it the index"
+                "drop it, convert it, or make it the index; or for links, use Sparse.read"
             )
     array = frame.to_numpy()
     return frame.to_numpy(dtype=float, na_value=np.nan) if array.dtype.kind == "O" else array

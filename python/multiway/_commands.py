@@ -192,7 +192,8 @@ def fit(
     if output is not None and _flags.is_path(data):
         _native.check_target(output, [data])
     table = {"ignore": ignore, "value": value, "header": header, "decimal": decimal}
-    data = as_sparse(data, columns=columns, **table)
+    of_links = unlisted is not None or str(model).lower() in ("lsi", "hits", "tophits")
+    data = as_sparse(data, of_links, columns=columns, **table)
     names, start = names_of(data), _start(init)
     mode_names = data.mode_names if isinstance(data, Sparse) else [n["name"] for n in names or []]
     flags = _flags.flags(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _flags, _native
-from ._arrays import Path, Reals, as_array, is_a
+from ._arrays import Path, Reals, as_array
 from ._model import FitWarning, Model, load
 from ._names import Name, names_of
 from ._sparse import Columns, Sparse, _restore, as_sparse, native
@@ -22,9 +22,7 @@ def _handle(model: Model | Path) -> _native.Handle:
 
 def _links(data: Any, **table: Any) -> Any:
     """Links as the library takes them. A dense array keeps its names."""
-    if is_a(data, "pandas", "DataFrame") and data.shape[1] == 2:
-        return Sparse.read(data, **table)
-    data = as_sparse(data, **table)
+    data = as_sparse(data, True, **table)
     if names_of(data) is None:
         return native(data)
     array = as_array(data)

@@ -194,6 +194,12 @@ def _from_frame(
     modes = [column for column in modes if column not in find("ignore", ignore)]
     numeric = len(modes) > 2 and frame.dtypes.iloc[modes[-1]].kind in "biuf"
     valued = [] if value == "none" else find("value", value) or modes[-1:] * numeric
+    reals = [known[column] for column in modes if frame.dtypes.iloc[column].kind == "f"]
+    if reals and len(modes) > 2 and not valued and value is None:
+        raise ValueError(
+            f"column {reals[0]!r} holds numbers but is not the last; name it with `value`, or use "
+            'value="none" if those are names'
+        )
     indices, names = [], []
     for column in (column for column in modes if column not in valued):
         series = frame.iloc[:, column]
@@ -209,16 +215,19 @@ def _from_frame(
     return _entries(indices, values, None, names, None if valued else "zero")
 
 
-def _is_links(data: Any) -> bool:
-    """Whether it is a DataFrame that begins with two columns of names."""
+def _is_links(data: Any, expected: bool) -> bool:
+    """Whether it is a DataFrame that begins with two columns of names. Where links are `expected`,
+    those may be whole numbers in a narrow table whose rows have no names."""
     if not is_a(data, "pandas", "DataFrame"):
         return False
-    return [dtype.kind in "OU" for dtype in data.dtypes.iloc[:2]] == [True, True]
+    numbered = expected and data.shape[1] <= 4 and data.index.dtype.kind in "iu"
+    kinds = "OUiu" if numbered and data.index.name is None else "OU"
+    return [dtype.kind in kinds for dtype in data.dtypes.iloc[:2]] == [True, True]
 
 
-def as_sparse(data: Any, **table: Any) -> Any:
+def as_sparse(data: Any, expected: bool = False, /, **table: Any) -> Any:
     """The data as a Sparse if they are sparse or a `table`'s keywords apply, or else as they are."""
-    if any(value is not None for value in table.values()) or _is_links(data):
+    if any(value is not None for value in table.values()) or _is_links(data, expected):
         return Sparse.read(data, **table)
     if is_a(data, "scipy.sparse", "sparray") or is_a(data, "scipy.sparse", "spmatrix"):
         listed = data.tocoo()

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -31,7 +32,12 @@ if TYPE_CHECKING:
 
 __all__ = ["CP", "NMF", "PCA", "KMeans", "Partition", "ReducedKMeans", "Tucker"]
 
-_CHECKS = {"dtype": [np.float64, np.float32], "allow_nd": True, "ensure_all_finite": "allow-nan"}
+_CHECKS = {
+    "dtype": [np.float64, np.float32],
+    "allow_nd": True,
+    "ensure_all_finite": "allow-nan",
+    "accept_sparse": ["csr", "csc", "coo"],
+}
 
 
 @dataclass(repr=False, eq=False)
@@ -56,7 +62,7 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def fit(self, X: Any, y: object = None) -> "Self":
@@ -70,7 +76,7 @@ class _Estimator(BaseEstimator):
         try:
             self.model_ = fit(X, *self._named(X.ndim), seed=seed, quiet=True, **options)
         except ValueError as error:
-            raise ValueError(f"{error} (n_samples={len(X)}, n_features={X.shape[1]})") from None
+            raise ValueError(f"{error} (n_samples={X.shape[0]}, n_features={X.shape[1]})") from None
         self.n_iter_ = self.model_.iterations
         return self
 
@@ -151,8 +157,13 @@ class _Clusters(ClusterMixin, _Estimator):
 
     def score(self, X: Any, y: object = None) -> float:
         """Minus the sum of squared distances from the samples to their clusters' centres."""
-        labels = self.predict(X)
-        return -float(np.nansum(np.square(np.asarray(X) - self.cluster_centers_[labels])))
+        labels, centres = self.predict(X), self.cluster_centers_
+        if not issparse(X):
+            return -float(np.nansum(np.square(np.asarray(X) - centres[labels])))
+        listed = X.tocsr().tocoo()
+        fitted = centres[labels[listed.row], listed.col]
+        of_zeros = np.square(centres).sum(axis=1)[labels].sum() - np.square(fitted).sum()
+        return -float(of_zeros + np.nansum(np.square(listed.data - fitted)))
 
 
 def _listed(sizes: int | Sequence[int]) -> list[int]:

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use ndarray::Axis;
 use serde_json::json;
 
 use super::{Output, tell};
 use crate::data::{ModeNames, describe_shape};
-use crate::io::{DataFile, check_output, signed_labels, write_npy};
+use crate::io::{DataFile, check_output, is_table, signed_labels, write_named, write_npy};
 use crate::report::text::{counted, number, row, table};
-use crate::{ImputeOptions, Input, Model, PredictOptions, Reduced, Result, TableOptions};
+use crate::{Error, ImputeOptions, Input, Model, PredictOptions, Reduced, Result, TableOptions};
 
 #[derive(Args)]
 struct Inputs {
@@ -38,7 +39,7 @@ impl Inputs {
 
 #[derive(Args)]
 pub struct Predict {
-    /// Write the scores or the clusters to this .npy file
+    /// Write the scores or the clusters to this .npy, .csv or .tsv file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -70,13 +71,21 @@ pub fn predict(
     let mode = options.mode(&model)?;
     let (data, warnings) = model.by_name(data.data()?, mode)?;
     warnings.iter().for_each(|warning| tell("warning", warning));
-    let names = data.names().and_then(|names| names.get(mode)?.elements.clone());
+    let own_names = data.names().and_then(|names| names.get(mode).cloned()).unwrap_or_default();
+    let names = &own_names.elements;
     let name = |element: usize| {
         names.as_ref().map_or(String::new(), |names| ModeNames::text(&names[element]) + "\t")
     };
     let placed = model.predict(data, options)?;
     let (labels, scores) = (placed.labels().map(signed_labels), placed.factor());
-    if let Some(target) = target {
+    if let Some(target) = target.as_ref().filter(|target| is_table(target)) {
+        let clusters = labels.as_ref().map(|own| own.mapv(|k| k as f64).insert_axis(Axis(1)));
+        let matrix = clusters.as_ref().or(scores).expect("a mode has scores or clusters");
+        let heading =
+            |r| if scores.is_some() { format!("component_{r}") } else { "cluster".into() };
+        let header = [own_names.heading(mode)].into_iter().chain((0..matrix.ncols()).map(heading));
+        write_named(target, header, |element| own_names.element(element), matrix.view())?;
+    } else if let Some(target) = target {
         labels.iter().try_for_each(|labels| write_npy(target, labels.view().into_dyn()))?;
         scores.iter().try_for_each(|scores| write_npy(target, scores.view().into_dyn()))?;
     }
@@ -110,6 +119,9 @@ pub fn predict(
 }
 
 pub fn impute(Impute { inputs, output: target, options }: &Impute, output: Output) -> Result<()> {
+    if target.as_deref().is_some_and(is_table) {
+        return Err(Error::Usage("the filled data are an array; name a .npy file with -o".into()));
+    }
     let (model, data) = inputs.open(target.as_ref(), &options.elements)?;
     let imputation = model.impute(data.data()?, options)?;
     match target {

@@ -15,4 +15,4 @@ pub use checkpoint::Checkpoint;
 pub use data_file::DataFile;
 pub use npy::{NpyFile, signed_labels, write_npy};
 pub use simulation::{Format, SimulationFiles};
-pub use sparse::{separator, write_rows};
+pub use sparse::{is_table, separator, write_named};

@@ -119,12 +119,22 @@ pub fn relate(tables: &[Links], options: &RelateOptions) -> Result<Sparse> {
         return usage("--threshold is a cosine, and must be from 0 to 1");
     }
     let inputs: Vec<_> = tables.iter().chain(ready).collect();
-    let all = inputs.iter().map(|links| links.read()).collect::<Result<Vec<_>>>()?;
+    let mut all = inputs.iter().map(|links| links.read()).collect::<Result<Vec<_>>>()?;
+    // The first table's heading finds the documents in the others.
+    let heading = |own: &Sparse, mode: usize| own.names()?.get(mode)?.name.clone();
+    let first = heading(&all[0], 0).filter(|_| all.iter().all(|own| own.shape().len() == 2));
+    for own in &mut all[1..tables.len()] {
+        if first.is_some() && heading(own, 1) == first && heading(own, 0) != first {
+            *own = own.permuted(&[1, 0])?;
+        }
+    }
     let names: Vec<_> = all.iter().map(|own| ModeNames::or_none(own.names(), 2)).collect();
     // The modes of each that hold documents.
     let modes =
         || (0..all.len()).flat_map(|n| (0..=usize::from(n >= tables.len())).map(move |m| (n, m)));
     let documents = ModeNames::union(modes().map(|(n, mode)| &names[n][mode]));
+    let known = names[0][0].lookup();
+    let is_known = |name| known.contains_key(&ModeNames::text(name));
     for (n, mode) in modes() {
         let problem = match &all[n] {
             own if own.shape().len() != 2 => {
@@ -135,6 +145,9 @@ pub fn relate(tables: &[Links], options: &RelateOptions) -> Result<Sparse> {
             }
             _ if names[n][mode].elements.is_none() && documents.elements.is_some() => {
                 "has no names to match the others' by; name the documents in all or in none"
+            }
+            _ if names[n][mode].elements.as_ref().is_some_and(|own| !own.iter().any(is_known)) => {
+                "shares no document with the first table; put the documents in its first column"
             }
             _ => continue,
         };

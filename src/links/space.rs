@@ -226,11 +226,7 @@ impl Fingerprints {
         }
         let components = (0..self.fingerprints.ncols()).map(|r| format!("component_{r}"));
         let mode = self.mode.as_str().unwrap_or("element").to_string();
-        let header: Vec<_> = [mode].into_iter().chain(components).collect();
-        crate::io::write_rows(path, |row| {
-            row(&Vec::from_iter(header.iter().map(String::as_str)), &[])?;
-            let mut rows = self.names.iter().zip(self.fingerprints.rows());
-            rows.try_for_each(|(name, print)| row(&[&text(name)], &print.to_vec()))
-        })
+        let header = [mode].into_iter().chain(components);
+        crate::io::write_named(path, header, |i| text(&self.names[i]), self.fingerprints.view())
     }
 }

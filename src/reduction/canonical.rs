@@ -206,6 +206,17 @@ impl Canonical {
                 }
             }
         }
+        // Where singular values tie, each mode's principal axes are open, and must be paired.
+        if let &[axis, other] = order
+            && [axis, other].iter().all(|&n| spec.is_rotatable(n) && spec.sharing(n).len() == 1)
+        {
+            let core = linalg::unfolded(&self.core, axis);
+            if !core.is_any_nan() {
+                let turn = linalg::orthonormal_basis(core.view(), core.nrows());
+                self.reduced[axis] = Reduced::Components(self.reduced[axis].matrix(0).dot(&turn));
+                self.core = linalg::mode_times(&self.core, axis, turn.t());
+            }
+        }
         let signed = |&axis: &usize| spec.entry(axis).is_signed() && spec.core == Core::Free;
         components.iter().copied().filter(signed).for_each(|axis| self.flip(axis, column_signs));
         if let Some(axis) =

@@ -50,7 +50,8 @@ impl Model {
     }
 
     /// Sparse data with the fitted elements in every mode but `mode`, and with a warning for each
-    /// mode that had others. Their unlisted cells mean what the fitted ones did, unless they say.
+    /// mode that had others. Their unlisted cells mean what the fitted ones did, unless they are
+    /// said to be missing.
     pub(crate) fn by_name<'a>(
         &self,
         new: Data<'a>,
@@ -60,10 +61,19 @@ impl Model {
             return Ok((new, Vec::new()));
         }
         let sparse = new.named_sparse()?;
-        let mut sparse = sparse.settled(self.summary.unlisted)?;
+        let mut sparse =
+            sparse.settled(self.summary.unlisted.filter(|_| !sparse.is_declared_missing()))?;
         let Some((theirs, ours)) = new.names().zip(self.names()) else {
             return Ok((sparse.into(), Vec::new()));
         };
+        let is_element = |(their, own): (&ModeNames, &ModeNames)| {
+            let heading = their.name.as_ref().filter(|_| ours.iter().all(|n| n.name != their.name));
+            heading.is_some_and(|heading| own.lookup().contains_key(heading))
+        };
+        if theirs.iter().zip(ours).any(is_element) {
+            let problem = "the table's first row was taken for a header, but it names elements";
+            return Err(Error::Input(format!("{problem} of the model; use --header no")));
+        }
         let place = |own: &ModeNames| theirs.iter().position(|their| their.name == own.name);
         let order = ours.iter().map(place).collect::<Option<Vec<_>>>();
         if let Some(order) = order.filter(|order| (0..order.len()).all(|n| order.contains(&n))) {

@@ -16,6 +16,8 @@ pub enum Stop {
     /// The loss, or its fall, is below what the precision can show.
     Rounding,
     MaxIterations,
+    /// The state has grown until rounding makes a sweep raise the loss.
+    Diverged,
     Cancelled,
 }
 
@@ -159,6 +161,7 @@ impl Search<'_> {
                     Ok(Some(copy))
                 })?;
                 let decreases = if cancelled { Vec::new() } else { problem.sweep(&mut batch)? };
+                let halt = if cancelled { Stop::Cancelled } else { Stop::Diverged };
                 stops.clear();
                 for (place, descent) in round.sweeping().enumerate() {
                     let measure = || match problem.loss(&problem.member(&batch, place)?)? {
@@ -167,7 +170,7 @@ impl Search<'_> {
                     };
                     stops.push(self.judge(
                         descent,
-                        decreases.get(place).copied(),
+                        decreases.get(place).copied().ok_or(halt),
                         tolerance,
                         measure,
                     )?);
@@ -184,17 +187,17 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Whether a run stops after a sweep with this `decrease`, or with none if it is cancelled.
+    /// Whether a run stops after a sweep with this `decrease`, or with the reason why there was none.
     fn judge<State>(
         &self,
         Descent { run, measured, .. }: &mut Descent<State>,
-        decrease: Option<f64>,
+        decrease: Result<f64, Stop>,
         tolerance: f64,
         measure: impl Fn() -> Result<f64>,
     ) -> Result<Option<Stop>> {
-        let Some(decrease) = decrease else {
+        let Ok(decrease) = decrease else {
             run.loss = measure()?;
-            return Ok(Some(Stop::Cancelled));
+            return Ok(decrease.err());
         };
         if !decrease.is_finite() {
             return Err(Error::overflow());

@@ -53,7 +53,8 @@ pub trait Problem: Sync {
     fn recall(&self, batch: &mut Self::Batch, memo: &[u8]) -> Result<()>;
 
     /// Updates every part once. Returns for each member the steps' own account of the fall in
-    /// the loss, which unlike a difference of two losses does not cancel.
+    /// the loss, which unlike a difference of two losses does not cancel. Returns none if the
+    /// batch has diverged, and was left as it was.
     fn sweep(&self, batch: &mut Self::Batch) -> Result<Vec<f64>>;
 
     /// The loss, to six digits or better.

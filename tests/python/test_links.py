@@ -76,7 +76,7 @@ def test_hits_agrees_with_networkx():
 
 
 def test_lsi_agrees_with_svds(counts, device):
-    u, s, vt = (part[..., ::-1] for part in svds(sp.csr_array(counts), 8, rng=0))
+    u, s, _ = (part[..., ::-1] for part in svds(sp.csr_array(counts), 8, rng=0))
     model = mw.fit(sp.csr_array(counts), "lsi", 8, device=device)
     assert_allclose(model.core, np.diag(s), atol=1e-5)
     assert_allclose(np.abs(model.factors[0]), np.abs(u), atol=1e-5)
@@ -143,7 +143,9 @@ def test_similarity_follows_its_formulas(routes):
     groups = pd.DataFrame({"team": list("aabb"), "source": [*body, "n3", "n25"]})
     of_teams = mw.similar(model, {"team": "a"}, groups=groups, measure="product")
     assert (of_teams.names, of_teams.scores) == (["b"], pytest.approx(between.scores))
-    assert_allclose(mw.fingerprints(model, groups=groups).to_pandas().loc["a"], hubs.loc[body].mean())
+    assert_allclose(
+        mw.fingerprints(model, groups=groups).to_pandas().loc["a"], hubs.loc[body].mean()
+    )
     for topic in mw.topics(model, top=3).topics:
         assert topic.modes[0].names == list(hubs[topic.component].abs().nlargest(3).index)
 
@@ -155,16 +157,63 @@ def test_completion_gives_the_cells_that_were_left_out():
     assert_allclose(model.reconstruct(at=np.argwhere(~seen)), truth[~seen], atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::multiway.FitWarning")
+@pytest.mark.parametrize("model", ["cp", "tucker"])
+def test_a_completion_with_no_minimum_stops_before_its_loss_rises(model):
+    random = np.random.default_rng(0)
+    coords = np.unique(random.zipf(1.5, (3000, 2)) % (300, 200), axis=0)
+    ratings = mw.Sparse(coords, random.integers(1, 6, len(coords)), unlisted="missing")
+    early, late = (mw.fit(ratings, model, 5, starts=1, max_iter=sweeps) for sweeps in (10, 200))
+    assert late.loss <= early.loss and not late.converged
+    assert "+ridge" in late.warnings[-1]
+
+
+def test_new_data_may_say_that_their_cells_are_missing(tmp_path):
+    model = mw.fit(sp.csr_array(np.outer([1.0, 2, 3], [1.0, 2, 3, 4])), "cp", 1)
+    new = mw.Sparse([[0, 0]], [2.0], (1, 4), unlisted="missing")
+    assert_allclose(model.impute(new), [[2, 4, 6, 8]])
+    with pytest.raises(ValueError, match="would be zeros"):
+        new.save(tmp_path / "new.tns")
+
+
+@pytest.mark.parametrize("unlisted", ["zero", "missing"])
+def test_a_saved_table_says_what_its_other_cells_mean(unlisted, tmp_path):
+    mw.Sparse([[0, 0], [1, 1], [2, 2]], [1, 2, 3], unlisted=unlisted).save(tmp_path / "few.csv")
+    assert mw.Sparse.read(tmp_path / "few.csv").unlisted == unlisted
+
+
+def test_tied_singular_values_keep_their_vectors_paired():
+    blocks = np.kron(np.eye(3), [[2.0, 1], [0, 1]])
+    core = mw.fit(sp.csr_array(blocks), "lsi", 3).core
+    assert_allclose(core, np.linalg.norm(blocks, 2) * np.eye(3), atol=1e-8)
+
+
+def test_tables_are_matched_by_heading_and_may_name_by_number():
+    terms = pd.DataFrame({"doc": [1, 1, 2, 2, 3], "term": [7, 8, 7, 8, 9], "n": [1, 1, 1, 1, 5]})
+    authors = pd.DataFrame({"author": list("xyy"), "doc": [1, 2, 3]})
+    related = mw.relate(terms, authors)
+    assert related.coords.tolist() == [[0, 1, 0], [1, 0, 0], [1, 2, 1], [2, 1, 1]]
+    assert mw.fit(terms, "lsi", 1, unlisted="zero").shape == (3, 3)
+    with pytest.raises(ValueError, match="shares no document"):
+        mw.relate(terms, authors.rename(columns={"doc": "paper"}))
+
+
 @pytest.mark.parametrize(
     "call, words",
     [
-        (lambda: mw.Sparse([[0, 1], [1, -1]], [1, 2], (2, 2)), "entry 1 has the index -1 in mode 1"),
+        (
+            lambda: mw.Sparse([[0, 1], [1, -1]], [1, 2], (2, 2)),
+            "entry 1 has the index -1 in mode 1",
+        ),
         (lambda: mw.Sparse([[0, 0.5]], [1], (2, 2)), "index 0.5"),
         (lambda: mw.Sparse([[0, 1, 1], [1, 0, 1]], [1, 2, 3], (2, 2)), "a row for each entry"),
         (lambda: mw.Sparse([[0, 1]], [1, 2]), "give a value for each"),
         (lambda: mw.Sparse([[0, 1]], [1j]), "real numbers"),
         (lambda: mw.Sparse([["a", "b"]]), "Sparse.read"),
-        (lambda: mw.fit(pd.DataFrame({"a": ["x", None], "b": ["y", "z"]}), "hits"), "no name in row 1"),
+        (
+            lambda: mw.fit(pd.DataFrame({"a": ["x", None], "b": ["y", "z"]}), "hits"),
+            "no name in row 1",
+        ),
         (lambda: mw.fit(np.eye(3), "hits", unlisted="zero"), "lists every cell"),
         (lambda: mw.weigh(-np.eye(3), log=True), r"cell \[0, 0\] is -1"),
     ],

@@ -179,7 +179,7 @@ fn a_compression_expands_to_a_model_of_the_data() {
 }
 
 fn the_svd_finds_every_copy_of_a_repeated_value() {
-    let value = |i: usize| if i % 20 == 0 { 9.0 } else { 1.0 + i as f64 / 50.0 };
+    let value = |i: usize| if i.is_multiple_of(20) { 9.0 } else { 1.0 + i as f64 / 50.0 };
     let coords = Array2::from_shape_fn((300, 2), |(i, _)| i);
     let sparse = Sparse::new(coords.view(), Array1::from_shape_fn(300, value).view(), &[300, 310]);
     let fitted = fit(sparse.unwrap(), &FitOptions::model("lsi", [17])).unwrap();

@@ -112,6 +112,7 @@ fn a_table_is_read_however_it_was_saved() {
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', " , "),
         CLEAN.replace('\n', ",,\n"),
+        CLEAN.replace(',', ",,"),
         CLEAN.replace("1000.25", "\"1,000.25\""),
         format!("\u{feff}Links of 2026,,\n,,\n{}\n\n,,\n", CLEAN.replace('\n', "\n\n")),
         format!("# by hand\n{CLEAN}from,to,weight\n"),
@@ -130,6 +131,7 @@ fn a_table_is_read_however_it_was_saved() {
 fn a_table_without_a_header_keeps_its_first_link() {
     let named = read("x.csv", "a,b\na,c\nd,b\n").unwrap();
     assert_eq!((named.entries(), &named.names().unwrap()[0].name), (3, &None));
+    assert_eq!(read("x.csv", "A,B\nB,C\nC,A\nD,A\n").unwrap().entries(), 4);
     let numbered = read("x.txt", "# Nodes: 3 Edges: 3\n10 7\n9 7\n10 007\n").unwrap();
     assert_eq!(elements(&numbered, 0) + &elements(&numbered, 1), r#"[9,10]["7","007"]"#);
     assert_eq!(cells(Ok(numbered)), array![[1.0, 0.0], [1.0, 1.0]].into_dyn());
@@ -143,6 +145,10 @@ fn an_ambiguous_table_names_the_flag() {
         ("a,b,c\nx,y,1\nx,z,2\ny,z,2x\n", "line 4 has the value \"2x\""),
         ("a,b\nx,y\nx,z\ny,z\nz,x\n,x\n", "on line 6, the name in column 0 is empty"),
         ("a,b\nx,y\nx,z\ny,z\nz,x\nx,y,z\n", "line 6 has 3 cells"),
+        (
+            "a,b,c,note\nx,y,1.5,ok\nx,z,2,ok\n",
+            "column 2, \"c\", holds numbers but is not the last",
+        ),
         ("a,b\n", "no rows"),
         ("", "no two columns"),
     ] {

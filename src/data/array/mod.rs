@@ -108,12 +108,17 @@ impl<'a> Data<'a> {
     }
 
     /// Where the cell at `offset` lies in the user's array.
-    pub(super) fn index_of(&self, mut offset: usize) -> Vec<usize> {
+    pub(super) fn index_of(&self, offset: usize) -> Vec<usize> {
+        self.in_users_array(self.own_index(offset))
+    }
+
+    /// Where it lies in this one.
+    pub(super) fn own_index(&self, mut offset: usize) -> Vec<usize> {
         let mut index = self.extents.clone();
         for place in index.iter_mut().rev() {
             (*place, offset) = (offset % *place, offset / *place);
         }
-        self.in_users_array(self.by_mode(index))
+        self.by_mode(index)
     }
 
     /// The place in the user's array of the cell at `index`.

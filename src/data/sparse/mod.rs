@@ -204,6 +204,11 @@ impl Sparse {
         self.unlisted.or(self.is_half_listed().then_some(Unlisted::Missing))
     }
 
+    /// Whether they were said to be missing. Zero is also what a format means that says nothing.
+    pub(crate) fn is_declared_missing(&self) -> bool {
+        self.unlisted == Some(Unlisted::Missing)
+    }
+
     /// The entries' values, in C order.
     pub fn values(&self) -> &[f64] {
         &self.values

@@ -17,7 +17,7 @@ impl Sparse {
             let piece = &mut piece[..(data.cell_count() - first).min(1024)];
             data.read(first, piece);
             for (offset, &cell) in (first..).zip(&*piece).filter(|(_, cell)| **cell != 0.0) {
-                let index = data.index_of(offset).into_iter().map(|index| index as u32);
+                let index = data.own_index(offset).into_iter().map(|index| index as u32);
                 columns.push(&Vec::from_iter(index), cell);
             }
         }

@@ -23,19 +23,22 @@ pub fn extent(row: &ByteRecord) -> usize {
     (0..row.len()).rfind(|&column| !row[column].is_empty()).map_or(0, |last| last + 1)
 }
 
-fn is_comment(row: &ByteRecord) -> bool {
-    matches!(row.get(0), Some([b'#' | b'%'] | [b'#' | b'%', b' ' | b'#' | b'%', ..]))
+/// Whether a line or its first cell is one. A name such as `#rust` is not.
+pub fn is_comment(text: &[u8]) -> bool {
+    matches!(text.trim_ascii_end(), [b'#' | b'%'] | [b'#' | b'%', b' ' | b'#' | b'%', ..])
 }
 
 impl Layout {
     /// `rows` are not empty.
     pub fn new(rows: &[ByteRecord], options: &TableOptions) -> Result<Self, Fault> {
         let filled = |row: &ByteRecord| row.iter().filter(|cell| !cell.is_empty()).count();
-        let mut extents: Vec<_> = rows.iter().filter(|row| !is_comment(row)).map(extent).collect();
+        let mut extents: Vec<_> =
+            rows.iter().filter(|row| !is_comment(&row[0])).map(extent).collect();
         extents.sort_unstable();
         let usual = extents.get(extents.len() * 3 / 4).copied().unwrap_or(0);
         // R's header has no cell above the rows' names.
-        let begins = |row| !is_comment(row) && filled(row) >= 2 && extent(row) + 1 >= usual;
+        let begins =
+            |row: &ByteRecord| !is_comment(&row[0]) && filled(row) >= 2 && extent(row) + 1 >= usual;
         let Some(skipped) = rows.iter().position(begins) else {
             return Err(format!(
                 "it has no two columns, and begins with {}; give a column for each mode, with \
@@ -74,7 +77,11 @@ impl Layout {
         if modes.is_empty() {
             // A column without a heading holds the rows' numbers or names, or nothing.
             let unheaded = (0..width - 1).take_while(|&column| first[column].is_empty()).count();
-            modes.extend(unheaded..width);
+            let is_used = |&column: &usize| {
+                let mut cells = body.iter().chain([&first]).filter_map(|row| row.get(column));
+                cells.any(|cell| !cell.is_empty())
+            };
+            modes.extend((unheaded..width).filter(is_used));
         }
         modes.retain(|column| !ignored.contains(column));
         let value = match &options.value {
@@ -86,6 +93,23 @@ impl Layout {
             }),
         };
         modes.retain(|&column| Some(column) != value);
+        // Whole numbers are often names, but fractions in a table with no values hardly are.
+        let is_fraction = |cell: &[u8]| is_number(cell) && cell.iter().any(|b| b".,".contains(b));
+        let holds_values = |&&column: &&usize| {
+            holds_numbers(column) && body.iter().filter_map(|row| row.get(column)).any(is_fraction)
+        };
+        if let Some(&column) = modes.iter().find(holds_values)
+            && modes.len() > 2
+            && value.is_none()
+            && options.value.is_none()
+        {
+            return Err(format!(
+                "column {column}, {}, holds numbers but is not the last; name it with --value, or \
+                 use --value none if those are names",
+                quoted(&first[column])
+            )
+            .into());
+        }
         if !(2..=MAX_MODES).contains(&modes.len()) {
             return Err(format!(
                 "it has {} columns of names; pick 2 to {MAX_MODES} with --columns or --ignore",

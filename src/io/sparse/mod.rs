@@ -14,7 +14,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-pub use writer::{separator, write_rows};
+pub use writer::{is_table, separator, write_named};
 
 use crate::{Error, Result, Sparse, TableOptions};
 

@@ -6,9 +6,9 @@ use csv::{ByteRecord, ReaderBuilder};
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::layout::{Layout, extent};
+use super::layout::{Layout, extent, is_comment};
 use super::values::Values;
-use super::writer::unguarded;
+use super::writer::{unguarded, value_heading};
 use super::{Fault, quoted};
 use crate::data::{Columns, MAX_MODES, ModeNames, Sparse, Unlisted};
 use crate::{TableOptions, memory};
@@ -27,7 +27,9 @@ pub fn read(text: &mut dyn BufRead, options: &TableOptions) -> Result<Sparse, Fa
     let mut sample = Vec::new();
     text.take(SAMPLE.0).read_to_end(&mut sample)?;
     text.take(SAMPLE.0).read_until(b'\n', &mut sample)?;
-    let dialect = csv_nose::Sniffer::new().sniff_bytes(&sample).map(|found| found.dialect);
+    let lines = sample.split_inclusive(|&byte| byte == b'\n');
+    let uncommented = Vec::from_iter(lines.skip_while(|line| is_comment(line))).concat();
+    let dialect = csv_nose::Sniffer::new().sniff_bytes(&uncommented).map(|found| found.dialect);
     let separator = dialect.map_or(b',', |dialect| dialect.delimiter);
     let mut builder = ReaderBuilder::new();
     builder.has_headers(false).flexible(true).delimiter(separator);
@@ -119,10 +121,17 @@ impl<'a> Links<'a> {
         Ok(())
     }
 
-    /// Among names alone, a header is a first row whose cells never come back in their columns.
+    /// Among names alone, a header is a first row whose cells never come back.
     fn settle_header(&mut self) -> Result<bool, Fault> {
         let (modes, indices) = (self.layout.modes.len(), &mut self.columns.indices);
-        let returning = indices.iter().filter(|column| column.contains(&0)).count();
+        let returns = |name: &[u8]| {
+            let mut columns = self.vocabularies.iter().zip(indices.iter());
+            columns.any(|(known, column)| match known.get_index_of(name) {
+                Some(0) => column.contains(&0),
+                place => place.is_some(),
+            })
+        };
+        let returning = self.vocabularies.iter().filter(|known| returns(&known[0])).count();
         if 2 * returning > modes {
             (0..self.like_first).for_each(|_| self.columns.push(&[0; MAX_MODES][..modes], 1.0));
             return Ok(false);
@@ -154,7 +163,12 @@ impl<'a> Links<'a> {
             time_type: None,
         });
         let names = names.collect();
-        let unlisted = layout.value.is_none().then_some(Unlisted::Zero);
+        let declared = |column: usize| {
+            let is_heading =
+                |&own: &Unlisted| value_heading(own).as_bytes() == &layout.first[column];
+            [Unlisted::Zero, Unlisted::Missing].into_iter().find(is_heading)
+        };
+        let unlisted = layout.value.map_or(Some(Unlisted::Zero), declared);
         Ok(Sparse::of(&shape, columns)?.with_unlisted(unlisted).with_names(names)?)
     }
 }

@@ -39,6 +39,8 @@ const MAX_LINKED_CELLS: usize = 4096;
 const MAX_RANK: usize = 2048;
 /// With weights, each row has a Gram matrix of its own.
 const MAX_WEIGHTED_COMPONENTS: usize = 180;
+/// A model this many times the data's size cancels in its equations, so each sweep is checked.
+const CANCELLING: f64 = 100.0;
 
 /// Refuses a model whose equations would be too large.
 pub fn check(spec: &Spec, shape: &[usize], weighted: bool) -> Result<()> {
@@ -174,6 +176,12 @@ impl<'a> Blockwise<'a> {
         Ok(all)
     }
 
+    /// Whether the model's cells, the missing ones too, are so many `times` as large as the data's.
+    fn outgrows_the_data(&self, state: &State, times: f64) -> bool {
+        let size = squares(&state.core, &state.grams) / total_cells(self.task.data.shape());
+        size.abs().sqrt() > times * self.root_mean_square || size.is_nan()
+    }
+
     /// The weighted squared residuals of each element of `axis`, which has a factor.
     fn misfits(&self, state: &State, axis: usize) -> Result<Vec<f64>> {
         match self.weighted {
@@ -256,12 +264,20 @@ impl Problem for Blockwise<'_> {
     }
 
     fn sweep(&self, Batch { state, tree }: &mut Batch) -> Result<Vec<f64>> {
-        let mut decrease = 0.0;
+        let (mut decrease, before) = (0.0, self.weighted.map(|_| state.clone()));
         for axis in self.fitted_axes() {
             decrease += self.update(state, axis, tree.as_mut())?;
         }
         if !self.core_is_redundant() {
             decrease += self.update_core(state)?;
+        }
+        if let Some(before) = before.filter(|_| self.outgrows_the_data(state, CANCELLING)) {
+            let rounding = self.task.backend().real().epsilon() * self.task.squares;
+            let rise = self.loss(state)? - self.loss(&before)?;
+            if rise > rounding || rise.is_nan() {
+                *state = before;
+                return Ok(Vec::new());
+            }
         }
         if !self.spec.entries().any(|entry| entry.is_discrete()) {
             state.relaxation.observe(decrease);
@@ -282,9 +298,7 @@ impl Problem for Blockwise<'_> {
     }
 
     fn has_run_away(&self, state: &State) -> bool {
-        let size =
-            || (squares(&state.core, &state.grams) / total_cells(self.task.data.shape())).sqrt();
-        self.weighted.is_some() && size() > RUNAWAY * self.root_mean_square
+        self.weighted.is_some() && self.outgrows_the_data(state, RUNAWAY)
     }
 
     fn move_elements(&self, state: &mut State) -> Result<bool> {

@@ -17,7 +17,7 @@ pub use worker::{Mailbox, serve};
 
 use crate::Result;
 use crate::backend::{Array, Backend, Device, Gpu, Layout, Room, Shard, Storage, Sweeps};
-use crate::data::{Region, Source};
+use crate::data::{Region, Source, total_cells};
 
 pub struct Site {
     /// It holds the factors. With other holders of the data, it is the host.
@@ -77,8 +77,7 @@ impl Usage {
         let mut shares: Vec<f64> = shares.collect();
         shares.sort_by(f64::total_cmp);
         // While the mode that shrinks most is updated, the next best is compressed first.
-        let first =
-            shares.get(1).map_or(0.0, |share| share * shape.iter().product::<usize>() as f64);
+        let first = shares.get(1).map_or(0.0, |share| share * total_cells(shape));
         let limit = if !shared && first > room.tree as f64 { room.product } else { usize::MAX };
         Layout { storage: self.storage, limit, may_be_thin: shares.len() == shape.len() }
     }

@@ -66,6 +66,8 @@ fn model_cells(settings: &Settings, data: &Data<'_>, blockwise: bool) -> f64 {
     let means: f64 = settings
         .center
         .iter()
+        // Zeros are centred only in an array that is small.
+        .filter(|_| !data.sparse().is_some_and(Sparse::is_complete))
         .filter_map(|&mode| shape.get(mode))
         .map(|&size| cells / size as f64)
         .sum();
