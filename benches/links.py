@@ -71,7 +71,8 @@ def power_law(shape: tuple[int, ...], count: int, topics: int = 0) -> Entries:
 def measure(tool: Tool, folder: Path, shape: tuple[int, ...], repeats: int) -> list[float]:
     """The best seconds, the result, and the bytes that the first call added to the process."""
     call = tool(Entries(np.load(folder / "coords.npy"), np.load(folder / "values.npy"), shape))
-    idle, times, peaks = peak_bytes(), [], []
+    idle, peaks = peak_bytes(), []
+    times: list[float] = []
     while len(times) < repeats and sum(times) < 10:
         begun, result = time.perf_counter(), call()
         times.append(time.perf_counter() - begun)

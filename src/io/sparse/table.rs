@@ -29,8 +29,10 @@ pub fn read(text: &mut dyn BufRead, options: &TableOptions) -> Result<Sparse, Fa
     text.take(SAMPLE.0).read_until(b'\n', &mut sample)?;
     let lines = sample.split_inclusive(|&byte| byte == b'\n');
     let uncommented = Vec::from_iter(lines.skip_while(|line| is_comment(line))).concat();
-    let dialect = csv_nose::Sniffer::new().sniff_bytes(&uncommented).map(|found| found.dialect);
-    let separator = dialect.map_or(b',', |dialect| dialect.delimiter);
+    let found = csv_nose::Sniffer::new().sniff_bytes(&uncommented).ok();
+    // A table of links has two columns or more.
+    let separator =
+        found.filter(|own| own.num_fields > 1).map_or(b' ', |own| own.dialect.delimiter);
     let mut builder = ReaderBuilder::new();
     builder.has_headers(false).flexible(true).delimiter(separator);
     let mut reader = builder.from_reader(sample.chain(text));
