@@ -41,6 +41,19 @@ def test_attributes_are_the_programs_json(data, tmp_path):
     assert program("fit").returncode == 2
 
 
+def test_predictions_are_saved_with_their_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "links.csv").write_text("from,to\na,x\na,y\nb,x\n")
+    model = mw.fit("links.csv", "hits", output="hits.npz")
+    assert program("predict", "hits.npz", "links.csv", "-o", "hubs.csv").returncode == 0
+    hubs = np.loadtxt("hubs.csv", str, delimiter=",")
+    assert hubs[:, 0].tolist() == ["from", "a", "b"]
+    assert_allclose(hubs[1:, 1:].astype(float), model.factors[0])
+    (tmp_path / "bare.csv").write_text("c,x\nd,y\n")
+    assert "--header no" in program("predict", "hits.npz", "bare.csv").stderr
+    assert ".npy" in program("impute", "hits.npz", "links.csv", "-o", "filled.csv").stderr
+
+
 def test_text_and_natural_values_agree(data):
     text = mw.fit(data, model="tucker", rank="2,3,4", center="0,1", tol="1e-6", starts="2")
     natural = mw.fit(

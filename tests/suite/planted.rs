@@ -26,8 +26,11 @@ fn recover_preset(preset: &Preset) {
     if preset.factorial {
         return tight_clusters_beside_wide_noise(model);
     }
-    let modes = if ["lsi", "hits"].contains(&preset.name) { 2 } else { 3 };
-    let planted = plant(&[30, 30, 8][..modes], &model, 0.05);
+    // A matrix's random core has a small singular value, which more noise would hide.
+    let planted = match preset.name {
+        "lsi" | "hits" => plant(&[30, 30], &model, 0.002),
+        _ => plant(&[30, 30, 8], &model, 0.05),
+    };
     // A preset that centres is compared with the truth of the same, centred data.
     let mut options = FitOptions::from(model);
     if !preset.center.is_empty() {

@@ -1,0 +1,3 @@
+//! The Python extension, linked from the optimised library that the suite is built with.
+
+extern crate multiway;
