@@ -10,10 +10,12 @@ from . import _flags, _native
 from ._arrays import Path
 from ._model import Model, load
 from ._names import Name
-from ._sparse import as_sparse
+from ._sparse import Columns, as_sparse
 
 
 def _save(output: Path | None, array: NDArray[Any], inputs: list[Any]) -> None:
+    if str(output).lower().endswith((".csv", ".tsv")):
+        raise ValueError("`output` is written as an array; name a .npy file")
     if output is not None:
         _native.save_array(output, array, [path for path in inputs if _flags.is_path(path)])
 
@@ -38,17 +40,22 @@ def predict(
     mode: int | str = 0,
     weights: Any = None,
     output: Path | None = None,
-    **table: Any,
+    columns: Columns | None = None,
+    ignore: Columns | None = None,
+    value: int | str | None = None,
+    header: bool | str | None = None,
+    decimal: str | None = None,
 ) -> Prediction:
     """The scores or clusters of the elements of `mode` in `data`. See `Model.transform`.
 
     Args:
         model: A Model, or its file.
         output: Also write the result to this .npy file.
-        table: The keywords of `Sparse.read`.
+        columns, ignore, value, header, decimal: As in `Sparse.read`.
     """
     fitted = model if isinstance(model, Model) else load(model)
-    placed, names = fitted._place(as_sparse(data, **table), mode, weights)
+    table = {"ignore": ignore, "value": value, "header": header, "decimal": decimal}
+    placed, names = fitted._place(as_sparse(data, columns=columns, **table), mode, weights)
     _save(output, placed, [model, data, weights])
     return Prediction(placed, None, names) if placed.ndim == 2 else Prediction(None, placed, names)
 
@@ -74,7 +81,11 @@ def impute(
     draws: int | str | None = None,
     seed: int | str | None = None,
     output: Path | None = None,
-    **table: Any,
+    columns: Columns | None = None,
+    ignore: Columns | None = None,
+    value: int | str | None = None,
+    header: bool | str | None = None,
+    decimal: str | None = None,
 ) -> Imputation:
     """Fills the missing cells of `data`. See `Model.impute`.
 
@@ -84,11 +95,15 @@ def impute(
             the filled cells.
         seed: The same seed gives the same draws.
         output: Also write the result to this .npy file.
-        table: The keywords of `Sparse.read`.
+        columns, ignore, value, header, decimal: As in `Sparse.read`.
     """
     fitted = model if isinstance(model, Model) else load(model)
+    table = {"ignore": ignore, "value": value, "header": header, "decimal": decimal}
     filled, counts = fitted._fill(
-        as_sparse(data, **table), mode, weights, _flags.flags(draws=draws, seed=seed)
+        as_sparse(data, columns=columns, **table),
+        mode,
+        weights,
+        _flags.flags(draws=draws, seed=seed),
     )
     _save(output, filled, [model, data, weights])
     return Imputation(filled, **counts)

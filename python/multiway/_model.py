@@ -128,8 +128,8 @@ class Model:
         """The scores or clusters of new elements of `mode`, with everything else held fixed.
 
         `new` has the data's shape but for that mode, with or without the excluded elements, and
-        the data's own units. It may have missing cells and `weights`. Where both have names, the modes and the
-        other modes' elements are matched by name.
+        the data's own units. It may have missing cells and `weights`. Where both have names, the
+        modes and the other modes' elements are matched by name.
         """
         return self._place(new, mode, weights)[0]
 
