@@ -157,7 +157,7 @@ def row(title: str, results: dict[str, list[float]]) -> list[str]:
 
 
 HEADER = ["multiway, s", "Fastest peer", "Its s", "Speed-up", "Results"]
-CP_SHAPES = [(40_000, 30_000, 5_000), (20_000, 15_000, 2_000, 300)]
+CP_SHAPES = [(40_000, 30_000, 5_000), (20_000, 15_000, 2_000, 300), (123_457, 9_001, 811)]
 
 
 def cp() -> str:
